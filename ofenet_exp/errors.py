@@ -1,0 +1,23 @@
+"""The errors that users see without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """Bad input. Each problem names its cause and its remedy, and commands exit with status 2."""
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__("\n".join(self.problems))
+
+
+class Diverged(ArithmeticError):
+    """A quantity stopped being finite; the message names it."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """' Did you mean X?' for the nearest known word, or nothing when none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.6)
+    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

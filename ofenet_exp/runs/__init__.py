@@ -1,0 +1,1 @@
+"""A run on disk: its identity, status, metrics and checkpoints."""

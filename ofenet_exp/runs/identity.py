@@ -1,0 +1,60 @@
+"""Which settings make a run the run that it is, and the folder name that follows from them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+GROUPS = ("env", "agent", "extractor", "optim")
+# How, where and for how long a run is trained; `origin` records the command that asked for it.
+_NOT_IDENTITY = re.compile(
+    r"(seed|root|name|device|threads|backend|dry_run|rerun|train\.steps|train\.checkpoint_every"
+    r"|(launcher|wandb|tensorboard|origin)(\..*)?)"
+)
+_LABEL_LENGTH = 100
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def arm_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that all seeds of an arm share, under dotted keys."""
+    return {key: value for key, value in flatten(config).items() if not _NOT_IDENTITY.fullmatch(key)}
+
+
+def arm_hash(config: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(arm_settings(config), sort_keys=True).encode()).hexdigest()[:10]
+
+
+def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user chose: each group's choice, then the settings that were typed."""
+    origin, settings = config.get("origin", {}), arm_settings(config)
+    typed = tuple(f"{key}." for key in origin.get("typed", ()))
+    return {
+        **origin.get("choices", {}),
+        **{key: value for key, value in settings.items() if f"{key}.".startswith(typed)},
+    }
+
+
+def show(value: Any) -> str:
+    """A value as it would be typed in an override."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def arm_folder_name(config: Mapping[str, Any]) -> str:
+    words = [
+        show(value) if key in GROUPS else f"{key.rpartition('.')[2]}={show(value).strip('[]')}"
+        for key, value in arm_label(config).items()
+        if (key, value) != ("optim", "adam")
+    ]
+    # Only these characters are safe in a path, in a shell and in SLURM's log pattern.
+    label = re.sub(r"[^A-Za-z0-9_.=-]+", "_", "-".join(words))[:_LABEL_LENGTH].lstrip(".-")
+    return f"{label}-{arm_hash(config)}"

@@ -1,0 +1,53 @@
+"""metrics.jsonl, the record of a run."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from ofenet_exp.errors import UsageError
+
+Row = dict[str, float]
+
+
+class MetricsLog:
+    """Appends rows, after dropping whatever lies beyond the `keep` bytes that a checkpoint vouches for."""
+
+    def __init__(self, path: Path, keep: int) -> None:
+        self._file = path.open("a+b")
+        self._file.seek(0)
+        self.length = self._file.read(keep).rfind(b"\n") + 1
+        self._file.truncate(self.length)
+
+    def write(self, step: int, metrics: Mapping[str, float]) -> None:
+        line = json.dumps({"step": step, **metrics}, allow_nan=False).encode() + b"\n"
+        self._file.write(line)
+        self._file.flush()
+        self.length += len(line)
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_metrics(path: Path) -> list[Row]:
+    """Every whole row. A missing file has none, and a half-written last line is ignored."""
+    try:
+        lines = path.read_bytes().splitlines()
+    except FileNotFoundError:
+        return []
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            row = json.loads(line)
+            row["step"]
+        except (ValueError, TypeError, KeyError):
+            if number == len(lines) or not line.strip():
+                continue
+            raise UsageError(
+                f"{path}, line {number}: this is not a JSON object with a step. Mend or delete the line."
+            ) from None
+        rows.append(row)
+    return rows

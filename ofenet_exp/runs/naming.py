@@ -1,0 +1,61 @@
+"""Short names for arms, from just the settings that tell them apart."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ofenet_exp.runs.identity import GROUPS, arm_label, arm_settings, show
+
+Key = TypeVar("Key", bound=Hashable)
+_METHOD_GROUPS = tuple(group for group in GROUPS if group != "env")
+
+
+@dataclass(frozen=True)
+class Arm:
+    env: str
+    label: Mapping[str, Any]  # the choices and the typed settings
+    settings: Mapping[str, Any] = field(default_factory=dict)  # all of them, where they are at hand
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Arm":
+        return cls(config["env"]["id"], arm_label(config), arm_settings(config))
+
+
+def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
+    """Names such as `extractor=ofenet extractor.batch_norm=false`.
+
+    Settings are compared within an environment, so a method keeps one name across environments that
+    have their own sizes. Two arms of one environment share a name only if no setting differs.
+    """
+    values = {
+        key: {name: show(value) for name, value in {**arm.settings, **arm.label}.items()}
+        for key, arm in arms.items()
+    }
+
+    def differs(setting: str, among: list[list[Key]]) -> bool:
+        return any(len({values[key][setting] for key in keys if setting in values[key]}) > 1 for keys in among)
+
+    def alike(settings: list[str]) -> list[list[Key]]:
+        cells = defaultdict(list)
+        for key, arm in arms.items():
+            cells[arm.env, *map(values[key].get, settings)].append(key)
+        return [keys for keys in cells.values() if len(keys) > 1]
+
+    same_env = alike([])
+    typed = dict.fromkeys(name for arm in arms.values() for name in arm.label if name not in GROUPS)
+    shown = [group for group in _METHOD_GROUPS if differs(group, [list(arms)])]
+    shown += [setting for setting in typed if differs(setting, same_env)]
+    # What is still alike differs by an edited YAML file, or by a key that only some arms have.
+    unresolved = alike(shown)
+    for setting in dict.fromkeys([*typed, "env", *(name for arm in values.values() for name in arm)]):
+        added = setting in typed or setting.startswith("env.kwargs.")
+        if unresolved and (added or differs(setting, unresolved)):
+            remaining = alike([*shown, setting])
+            if remaining != unresolved:
+                shown, unresolved = [*shown, setting], remaining
+    shown = shown or ["agent", "extractor"]
+    return {
+        key: " ".join(f"{name}={values[key][name]}" for name in shown if name in values[key]) or "default"
+        for key in arms
+    }
