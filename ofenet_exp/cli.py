@@ -1,0 +1,57 @@
+"""The `ofenet` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ofenet_exp.errors import UsageError
+
+# Imported only when called, so that no command waits for another's libraries.
+_COMMANDS = {
+    "status": ("ofenet_exp.sweep.status", "show each run's state, and the arms' results"),
+    "cancel": ("ofenet_exp.sweep.cancel", "stop a sweep; its runs stay resumable"),
+    "prune": ("ofenet_exp.sweep.prune", "free the replay buffers of finished runs"),
+    "report": ("ofenet_exp.report.command", "write tables, figures and a page from runs and score CSVs"),
+    "eval": ("ofenet_exp.training.playback", "play a saved policy, and record a video"),
+}
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv[:1] == ["launch"]:  # Hydra's grammar, not argparse's
+        from ofenet_exp.sweep.launch import launch
+
+        return launch(argv[1:])
+    parser = argparse.ArgumentParser(prog="ofenet", description="Run, follow and report OFENet experiments.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("launch", help="start or continue a run or a sweep")
+    for name, (module_name, summary) in _COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if argv[:1] == [name]:
+            module = importlib.import_module(module_name)
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    return args.run(args)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UsageError as error:
+        for problem in error.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # `ofenet status | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
