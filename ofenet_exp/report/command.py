@@ -1,0 +1,99 @@
+"""`ofenet report`. NumPy and Matplotlib are imported late, so that help and bad input need not wait."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ofenet_exp import text
+from ofenet_exp.errors import UsageError
+from ofenet_exp.report.numerals import parse_count
+from ofenet_exp.report.output import PAGE, write_files
+
+if TYPE_CHECKING:
+    from ofenet_exp.report.findings import Findings
+
+_CAVEATS_PRINTED = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="a folder of runs, or a CSV with the columns method, env, seed, step, return",
+    )
+    add("--out", type=Path, metavar="DIR", help="where to write (default for one folder: PATH/report)")
+    add(
+        "--baseline",
+        metavar="METHOD",
+        help="the arm to compare with (default: extractor=dummy, or the first)",
+    )
+    add(
+        "--step",
+        type=_step,
+        metavar="N",
+        help="compare at this step (default: each environment's last common one)",
+    )
+    add("--normalise", "--normalize", type=Path, metavar="FILE", help="a CSV with the columns env, low, high")
+    add(
+        "--arms",
+        type=Path,
+        metavar="FILE",
+        help="a YAML file that renames and orders the arms (default: the sweep's arms.yaml)",
+    )
+
+
+def _step(typed: str) -> int:
+    try:
+        return parse_count(typed)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def run(args: argparse.Namespace) -> int:
+    from ofenet_exp.report.findings import analyse
+    from ofenet_exp.report.tables import build_tables
+
+    findings = analyse(args.paths, args.baseline, args.step, args.normalise, args.arms)
+    page = _publish(findings, args.out or _default_out(args.paths))
+    returns = build_tables(findings)[0]
+    notes = findings.caveats[:_CAVEATS_PRINTED]
+    if len(findings.caveats) > len(notes):
+        notes.append(f"The page has {len(findings.caveats) - len(notes):,} more.")
+    print(text.table(returns.header, returns.rows), end="\n\n")
+    print(*findings.verdict.sentences, sep="\n", end="\n\n")
+    for note in (*notes, *findings.choices):
+        print(f"note: {note}")
+    print(f"Report: {text.printable(str(page))}")
+    return 0
+
+
+def write_report(
+    paths: Sequence[Path],
+    out: Path | None = None,
+    *,
+    baseline: str | None = None,
+    step: int | None = None,
+    normalise: Path | None = None,
+    arms: Path | None = None,
+) -> Path:
+    """Write the report and print nothing; returns the path of its page. Bad input raises UsageError."""
+    from ofenet_exp.report.findings import analyse
+
+    return _publish(analyse(paths, baseline, step, normalise, arms), out or _default_out(paths))
+
+
+def _default_out(paths: Sequence[Path]) -> Path:
+    if len(paths) != 1 or not paths[0].is_dir():
+        raise UsageError("Say where to write the report, with --out DIR. Only a single folder has a default.")
+    return paths[0] / "report"
+
+
+def _publish(findings: "Findings", out: Path) -> Path:
+    from ofenet_exp.report.rendering import FIGURE_FILES, render
+
+    write_files(out, render(findings), FIGURE_FILES, findings.input_files)
+    return out / PAGE

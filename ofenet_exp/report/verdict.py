@@ -1,0 +1,115 @@
+"""The answer: which arm is ahead, by how much, and whether the seeds can support that."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ofenet_exp.report.aggregate import Aggregate
+from ofenet_exp.report.comparison import Comparison
+from ofenet_exp.report.estimates import FEW_SEEDS, LEVEL, Estimate, welch_difference
+from ofenet_exp.report.trials import BROKEN, UNFINISHED
+from ofenet_exp.report.wording import SCORE_DECIMALS, at_steps, listed, number, return_decimals
+from ofenet_exp.text import counted
+
+Strength = Literal["supported", "tentative", "unsupported"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    strength: Strength
+    support: str
+    details: list[str] = field(default_factory=list)
+
+    @property
+    def sentences(self) -> list[str]:
+        return [self.headline, self.support, *self.details]
+
+
+class _Contest:
+    """Arms meet on mean return where they share one environment, and on IQM where they share more."""
+
+    def __init__(self, comparison: Comparison, aggregate: Aggregate) -> None:
+        envs, self._bootstraps = aggregate.envs, aggregate.bootstraps
+        self._cells = comparison.column(envs[0]) if len(envs) == 1 else None
+        self.measure = "mean return" if self._cells else "normalised IQM"
+        self.decimals = return_decimals(comparison, envs[0]) if self._cells else SCORE_DECIMALS
+        place = f"On {envs[0]}" if self._cells else f"Across {len(envs)} environments"
+        same_step = len({comparison.steps[env] for env in envs}) == 1
+        self.setting = (
+            f"{place} {at_steps(comparison, envs) if same_step else 'at the compared step of each'}"
+        )
+
+    def score(self, method: str) -> float:
+        if self._cells:
+            return float(self._cells[method].scores.mean())
+        return self._bootstraps[method].estimate("iqm").value
+
+    def gap(self, method: str, other: str, level: float = LEVEL) -> Estimate:
+        if self._cells:
+            return welch_difference(self._cells[method].scores, self._cells[other].scores, level)
+        return self._bootstraps[method].iqm_minus(self._bootstraps[other], level)
+
+    def amount(self, gap: Estimate, unit: str = "") -> str:
+        text = number(gap.value, self.decimals) + unit
+        if gap.low is None or gap.high is None:
+            return text
+        return f"{text} (95% interval {number(gap.low, self.decimals)} to {number(gap.high, self.decimals)})"
+
+
+def judge(comparison: Comparison, aggregate: Aggregate, baseline: str) -> Verdict:
+    if not aggregate.methods:
+        return Verdict("No run has been evaluated.", "unsupported", "There is nothing to compare yet.")
+    contest = _Contest(comparison, aggregate)
+    leader, *rest = sorted(aggregate.methods, key=contest.score, reverse=True)
+    details = []
+    if absent := [method for method in comparison.methods if method not in aggregate.methods]:
+        details.append(f"Not ranked, for lack of scores: {listed(absent)}.")
+    if any(trial.state in UNFINISHED for trial in comparison.trials):
+        details.append("This is provisional: some runs have not finished.")
+    if not rest:
+        score = number(contest.score(leader), contest.decimals)
+        headline = f"{contest.setting}, {leader} has a {contest.measure} of {score}."
+        return Verdict(headline, "unsupported", "There is no other arm to compare it with.", details)
+
+    rival = baseline if baseline in rest else rest[0]
+    gap = contest.gap(leader, rival)
+    if gap.value == 0:
+        headline = f"{contest.setting}, {leader} and {rival} are level in {contest.measure}."
+        return Verdict(headline, "unsupported", "The seeds show no difference.", details)
+    named = f"the baseline, {rival}," if rival == baseline else rival
+    headline = (
+        f"{contest.setting}, {leader} is ahead of {named} by {contest.amount(gap, f' in {contest.measure}')}."
+    )
+    if rival != rest[0]:
+        margin = contest.gap(leader, rest[0])
+        doubt = "" if margin.is_positive else ", so the seeds do not tell those two apart"
+        details.insert(0, f"It leads the runner-up, {rest[0]}, by {contest.amount(margin)}{doubt}.")
+    # The best of many arms looks good by chance alone, so the test is Bonferroni-corrected.
+    corrected = contest.gap(leader, rival, 1 - (1 - LEVEL) / len(rest))
+    return Verdict(headline, *_support(comparison, aggregate, (leader, rival), gap, corrected), details)
+
+
+def _support(
+    comparison: Comparison, aggregate: Aggregate, pair: tuple[str, str], gap: Estimate, corrected: Estimate
+) -> tuple[Strength, str]:
+    cells = [comparison.cells[method, env] for method in pair for env in aggregate.envs]
+    seeds = min(len(cell.counted) for cell in cells)
+    if gap.low is None:
+        return "unsupported", "One seed cannot support that: it gives no interval."
+    if not gap.is_positive:
+        return "unsupported", "The seeds do not support that lead: its interval includes zero."
+    doubts = []
+    if seeds < FEW_SEEDS:
+        doubts.append(f"with {seeds} seeds it is too narrow to trust")
+    if not corrected.is_positive:
+        doubts.append(f"it includes zero once widened for picking the best of {len(aggregate.methods)} arms")
+    if lost := sum(
+        trial in cell.left_out or trial.state in BROKEN for cell in cells for trial in cell.trials
+    ):
+        doubts.append(f"{counted(lost, 'run')} of these two arms broke or had no score at that step")
+    if doubts:
+        return "tentative", f"That lead is tentative: its interval excludes zero, but {listed(doubts)}."
+    return (
+        "supported",
+        f"The seeds support that lead: its interval excludes zero, with at least {seeds} seeds each.",
+    )
