@@ -23,11 +23,10 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    for unit in ("kB", "MB", "GB", "TB"):
-        count /= 1000
-        if count < 1000:
-            break
-    return f"{count:,.1f} {unit}"
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count / 1e3:.1f} kB"
 
 
 def counted(count: int, noun: str) -> str:

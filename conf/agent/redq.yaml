@@ -1,0 +1,19 @@
+_target_: ofenet_exp.agents.redq.REDQ
+n_critics: 10  # N
+n_target_critics: 2  # M
+utd: 20  # G
+actor_value: mean
+hidden: ${env.preset.hidden}
+dropout: 0.0
+layer_norm: false
+batch_size: ${env.preset.batch_size}
+buffer_size: 1_000_000
+gamma: 0.99
+tau: 0.005
+n_step: 1
+reward_scale: 1.0
+alpha: 1.0
+learn_alpha: true
+alpha_lr: ${optim.lr}
+target_entropy: ${env.preset.redq_target_entropy}
+q_bias_episodes: 0

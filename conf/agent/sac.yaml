@@ -1,0 +1,5 @@
+defaults: [redq, _self_]
+n_critics: 2
+utd: 1
+actor_value: min
+target_entropy: auto

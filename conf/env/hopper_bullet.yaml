@@ -1,0 +1,6 @@
+id: HopperBulletEnv-v0
+preset:
+  steps: 1_000_000
+  layers: 6
+  units: 40
+  target_dim: 14  # without the contact readings

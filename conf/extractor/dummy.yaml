@@ -1,0 +1,1 @@
+_target_: ofenet_exp.extractors.dummy.Dummy

@@ -1,0 +1,11 @@
+_target_: ofenet_exp.extractors.ofenet.OFENet
+layers: ${env.preset.layers}
+units: ${env.preset.units}
+batch_norm: true
+activation: silu
+target_dim: auto
+lr: ${optim.lr}
+batch_size: ${env.preset.batch_size}
+pretrain_steps: ${env.preset.pretrain_steps}
+updates_per_step: 1
+pretrained: null

@@ -1,0 +1,2 @@
+_target_: ofenet_exp.sweep.local.LocalLauncher
+workers: auto

@@ -1,0 +1,1 @@
+"""Learning algorithms, one file for the mathematics of each."""

@@ -1,0 +1,192 @@
+"""REDQ (Chen et al. 2021). SAC and DroQ are the same algorithm with other settings."""
+
+import copy
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from annotated_types import Ge, Gt, Lt, MinLen
+from torch import Tensor, nn
+
+from ofenet_exp.agents.q_bias import normalised_q_bias
+from ofenet_exp.buffers.replay import ReplayBuffer
+from ofenet_exp.interfaces import (
+    Agent,
+    Batch,
+    Count,
+    Extractor,
+    Fraction,
+    Metrics,
+    Play,
+    Rate,
+    Settings,
+    Setup,
+    Size,
+    Spaces,
+    Transition,
+)
+from ofenet_exp.nets.ensemble import CriticEnsemble
+from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
+
+
+class Draws(NamedTuple):
+    """What one environment step's updates sample, with G updates of B transitions."""
+
+    extractor_batches: list[Batch]
+    batches: Batch  # [G, B, ...]
+    next_noise: Tensor  # [G, B, actions]
+    subsets: Tensor  # [G, M]
+    actor_noise: Tensor  # [B, actions]
+
+
+class REDQ(Agent):
+    policy: SquashedGaussianPolicy
+
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        n_critics: Size = 10,
+        n_target_critics: Size = 2,
+        utd: Size = 20,
+        actor_value: Literal["mean", "min"] = "mean",
+        hidden: Annotated[Sequence[Size], MinLen(1)] = (256, 256),
+        dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
+        layer_norm: bool = False,
+        batch_size: Size = 256,
+        buffer_size: Size = 1_000_000,
+        gamma: Fraction = 0.99,
+        tau: Annotated[Fraction, Gt(0)] = 0.005,
+        n_step: Size = 1,
+        reward_scale: Rate = 1.0,
+        alpha: Rate = 1.0,
+        learn_alpha: bool = True,
+        alpha_lr: Rate = 3e-4,
+        target_entropy: float | Literal["auto"] = "auto",
+        q_bias_episodes: Count = 0,
+    ) -> None:
+        super().__init__()
+        self.device, self.action_size = setup.device, setup.spaces.action_size
+        self.n_critics, self.n_target_critics, self.utd = n_critics, n_target_critics, utd
+        self.actor_value, self.batch_size, self.n_step = actor_value, batch_size, n_step
+        self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
+        self.learn_alpha, self.q_bias_episodes = learn_alpha, q_bias_episodes
+        self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
+
+        self.buffer = ReplayBuffer(setup, buffer_size)
+        self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size)
+        self.critics = CriticEnsemble(n_critics, extractor.state_action_size, hidden, dropout, layer_norm)
+        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
+        self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
+        self.critic_optimizer = setup.optimizer(self.critics.parameters())
+        self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr)
+
+    @staticmethod
+    def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
+        if settings["n_target_critics"] <= settings["n_critics"]:
+            return {}
+        return {
+            "n_target_critics": f"M cannot exceed N, and agent.n_critics={settings['n_critics']}. "
+            "Lower agent.n_target_critics or raise agent.n_critics."
+        }
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        return {"target_entropy": -float(spaces.action_size)} if settings["target_entropy"] == "auto" else {}
+
+    @staticmethod
+    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
+        return ReplayBuffer.bytes_for(spaces, min(settings["buffer_size"], steps))
+
+    @torch.no_grad()
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+        return self.policy.actor(z, self.noise(len(obs)))[0].cpu().numpy()
+
+    def observe(self, transition: Transition) -> None:
+        self.buffer.add(transition)
+
+    def update_extractor(self) -> Metrics:
+        return self.extractor.update(self.buffer.sample(self.extractor.batch_size))
+
+    def update(self) -> Metrics:
+        return self.learn(self.draw())
+
+    def noise(self, *shape: int) -> Tensor:
+        return torch.randn(*shape, self.action_size, device=self.device)
+
+    def draw(self) -> Draws:
+        shuffled = torch.rand(self.utd, self.n_critics, device=self.device).argsort()
+        return Draws(
+            [self.buffer.sample(self.extractor.batch_size) for _ in range(self.extractor.updates_per_step)],
+            self.buffer.sample(self.utd, self.batch_size, gamma=self.gamma, n_step=self.n_step),
+            self.noise(self.utd, self.batch_size),
+            shuffled[:, : self.n_target_critics],
+            self.noise(self.batch_size),
+        )
+
+    def learn(self, draws: Draws) -> Metrics:
+        """Tensors in, tensors out, at fixed shapes. The metrics are those of the last update of each kind."""
+        extractor, actor, batches = self.extractor, self.policy.actor, draws.batches
+        extractor_metrics: Metrics = {}
+        for batch in draws.extractor_batches:
+            extractor_metrics = extractor.update(batch)
+
+        # The actor and the extractor stand still during the G updates, so all G batches are encoded at once.
+        with torch.no_grad():
+            alpha, by_update = self.log_alpha.exp(), batches.reward.shape
+            z = extractor.encode(batches.obs.flatten(0, 1))
+            z_sa = extractor.encode_action(z, batches.action.flatten(0, 1)).unflatten(0, by_update)
+            next_z = extractor.encode(batches.next_obs.flatten(0, 1))
+            next_action, next_log_prob = actor(next_z, draws.next_noise.flatten(0, 1))
+            next_z_sa = extractor.encode_action(next_z, next_action).unflatten(0, by_update)
+            entropy_bonus = -alpha * next_log_prob.view(by_update)
+
+        for g in range(self.utd):
+            with torch.no_grad():
+                next_value = self.targets(next_z_sa[g], draws.subsets[g]).amin(0) + entropy_bonus[g]
+                target = self.reward_scale * batches.reward[g] + batches.discount[g] * next_value
+            critic_losses = (self.critics(z_sa[g]) - target).square().mean(1)
+            self.critic_optimizer.minimize(critic_losses.sum())
+            with torch.no_grad():
+                for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
+                    slow.lerp_(fast, self.tau)
+
+        # The actor's gradient reaches the action through the extractor's action branch.
+        z = z[-self.batch_size :]
+        action, log_prob = actor(z, draws.actor_noise)
+        values = self.critics(extractor.encode_action(z, action))
+        value = values.mean(0) if self.actor_value == "mean" else values.amin(0)
+        actor_loss = (alpha * log_prob - value).mean()
+        self.actor_optimizer.minimize(actor_loss)
+
+        entropy = -log_prob.detach().mean()
+        if self.learn_alpha:
+            self.alpha_optimizer.minimize(self.log_alpha * (entropy - self.target_entropy))
+        return {
+            **extractor_metrics,
+            "loss/critic": critic_losses.detach().mean(),
+            "loss/actor": actor_loss.detach(),
+            "alpha": alpha,
+            "entropy": entropy,
+        }
+
+    @torch.no_grad()
+    def diagnose(self, play: Play) -> Metrics:
+        if not self.q_bias_episodes:
+            return {}
+        values, entropy_bonuses = [], []
+
+        def act_and_record(obs: np.ndarray) -> np.ndarray:
+            z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+            action, log_prob = self.policy.actor(z, self.noise(1))
+            values.append(float(self.critics(self.extractor.encode_action(z, action)).mean()))
+            entropy_bonuses.append(float(-self.log_alpha.exp() * log_prob))
+            return action.cpu().numpy()
+
+        played = play(act_and_record)
+        episodes = [next(played) for _ in range(self.q_bias_episodes)]
+        return normalised_q_bias(episodes, values, entropy_bonuses, self.gamma, self.reward_scale)

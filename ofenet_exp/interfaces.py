@@ -1,0 +1,151 @@
+"""What an agent or an extractor of your own builds on. See docs/extending.md.
+
+A constructor's keyword arguments are its settings: the launcher checks each against its annotation.
+Arrays have a leading environment axis, and continuous actions lie in [-1, 1].
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from annotated_types import Ge, Gt, Le
+from torch import Tensor, nn
+
+__all__ = ["Agent", "Batch", "Extractor", "Policy", "Setup", "Spaces", "Transition"]
+
+Count = Annotated[int, Ge(0)]
+Size = Annotated[int, Ge(1)]
+Rate = Annotated[float, Gt(0)]
+Fraction = Annotated[float, Ge(0), Le(1)]
+Metrics = Mapping[str, Tensor | float]
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Spaces:
+    obs_size: int
+    action_size: int  # for a discrete task, the number of actions
+    discrete: bool = False
+
+
+class Optimizer(Protocol):
+    def minimize(self, loss: Tensor) -> None:
+        """One step on this optimiser's parameters. No other parameter receives a gradient."""
+
+
+class OptimizerFactory(Protocol):
+    def __call__(self, parameters: Iterable[nn.Parameter], lr: float | None = None) -> Optimizer: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a run tells the parts that it builds."""
+
+    spaces: Spaces
+    optimizer: OptimizerFactory  # the `optim` group's choice
+    device: torch.device
+    num_envs: int = 1
+    max_transitions: int = 1  # for sizing storage only: it grows when a run is extended
+
+
+class Transition(NamedTuple):
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray  # at an episode's end, its last observation
+    terminated: np.ndarray
+    truncated: np.ndarray
+    first: np.ndarray  # whether `obs` began an episode
+
+
+class Batch(NamedTuple):
+    obs: Tensor
+    action: Tensor
+    reward: Tensor
+    next_obs: Tensor
+    discount: Tensor  # the weight of the value at `next_obs`; zero after a true termination
+
+
+Play = Callable[[Callable[[np.ndarray], np.ndarray]], Iterator[list[Transition]]]
+
+
+class _Configurable(nn.Module, ABC):
+    """Checkpoints hold every parameter, every buffer, and every attribute that has a `state_dict`."""
+
+    @staticmethod
+    def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
+        """What is wrong with these settings on this task: for each bad key, the cause and the remedy."""
+        return {}
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        """Values for the settings that depend on the task, such as `auto`."""
+        return {}
+
+
+class Extractor(_Configurable):
+    """Built as `cls(setup, **settings)`. It is in evaluation mode except inside its own `update`."""
+
+    state_size: int
+    state_action_size: int
+    batch_size = 0
+    pretrain_steps = 0
+    updates_per_step = 0
+
+    @abstractmethod
+    def encode(self, obs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def encode_action(self, z: Tensor, action: Tensor) -> Tensor: ...
+
+    def update(self, batch: Batch) -> Metrics:
+        """One step on the extractor's own loss, reported as `loss/aux`."""
+        return {}
+
+
+class Policy(nn.Module):
+    """Maps observations to deterministic actions. Loading calls `cls(extractor, **arguments)`."""
+
+    def __init__(self, extractor: Extractor, **arguments: Any) -> None:
+        super().__init__()
+        self.extractor = extractor
+        self.arguments = arguments
+
+
+class Agent(_Configurable):
+    """Built as `cls(setup, extractor, **settings)`. It owns its buffer and its schedule."""
+
+    policy: Policy
+    continuous_actions = True
+    discrete_actions = False
+
+    @property
+    def extractor(self) -> Extractor:
+        return self.policy.extractor
+
+    @staticmethod
+    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
+        """The size of the agent's buffer after this many steps."""
+        return 0
+
+    @abstractmethod
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        """Actions that explore. Evaluation asks `policy` instead."""
+
+    @abstractmethod
+    def observe(self, transition: Transition) -> None: ...
+
+    @abstractmethod
+    def update(self) -> Metrics:
+        """The learning that is due for one environment step, the extractor's included."""
+
+    @abstractmethod
+    def update_extractor(self) -> Metrics:
+        """Hand the extractor one batch of one-step transitions. Pretraining repeats this."""
+
+    def diagnose(self, play: Play) -> Metrics:
+        """Metrics to log with an evaluation. `play(act)` yields whole episodes, for as long as asked."""
+        return {}

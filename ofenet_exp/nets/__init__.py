@@ -1,0 +1,1 @@
+"""Networks that agents and extractors share."""

@@ -1,0 +1,54 @@
+"""The `optim` group's choice, applied to one set of parameters."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_DEVICE_OPTIONS = ("fused", "foreach", "capturable")
+
+
+class Optimizer:
+    def __init__(
+        self,
+        kind: type[torch.optim.Optimizer],
+        options: Mapping[str, Any],
+        parameters: Iterable[nn.Parameter],
+        lr: float | None = None,
+    ) -> None:
+        self.kind = kind
+        self.options = {**options} if lr is None else {**options, "lr": lr}
+        self.parameters = list(parameters)
+        self._engine: Any = None
+
+    @property
+    def engine(self) -> Any:
+        """Built on first use: torch's first optimiser takes seconds, and the tuned path brings its own."""
+        if self._engine is None:
+            on_gpu = self.parameters[0].is_cuda and self.kind in (torch.optim.Adam, torch.optim.AdamW)
+            defaults = {"fused": True, "capturable": True} if on_gpu else {}
+            self._engine = self.kind(self.parameters, **{**defaults, **self.options})
+        return self._engine
+
+    @engine.setter
+    def engine(self, engine: Any) -> None:
+        self._engine = engine
+
+    def minimize(self, loss: Tensor) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+        loss.backward(inputs=self.parameters)
+        self.engine.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        """In torch's own layout, without the options that tie it to a device."""
+        state = self.engine.state_dict()
+        groups = [
+            {k: v for k, v in group.items() if k not in _DEVICE_OPTIONS} for group in state["param_groups"]
+        ]
+        return {**state, "param_groups": groups}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        pairs = zip(self.engine.state_dict()["param_groups"], state["param_groups"], strict=True)
+        self.engine.load_state_dict({**state, "param_groups": [{**own, **stored} for own, stored in pairs]})

@@ -1,0 +1,90 @@
+"""A run's checkpoints: the newest, and the one before it in case the newest is damaged."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.rows import Rows
+from ofenet_exp.runs.folder import Run
+from ofenet_exp.runs.row_store import RowStore
+from ofenet_exp.runs.sealed import Damaged, pack, read_sealed, unpack, write_sealed
+
+
+class Checkpoints:
+    def __init__(self, run: Run, warn: Callable[[str], None]) -> None:
+        self._run, self._warn = run, warn
+        self._stores: dict[str, RowStore] = {}
+        self._number = 0
+        self._files: set[str] = set()  # of the newest good checkpoint
+
+    def _store(self, name: str) -> RowStore:
+        return self._stores.setdefault(name, RowStore(self._run.replay_path, name, self._warn))
+
+    def _stored(self) -> list[Path]:
+        return sorted(self._run.checkpoints_path.glob("[0-9]" * 8 + ".safetensors"), reverse=True)
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        path = self._run.checkpoints_path / f"{self._number + 1:08d}.safetensors"
+        path.parent.mkdir(exist_ok=True)
+        files = {path.name}
+
+        def save_rows(name: str, rows: Rows) -> dict[str, Any]:
+            index = self._store(name).save(rows)
+            files.update(RowStore.files(index))
+            return {"name": name, **index}
+
+        tensors: dict[str, Tensor] = {}
+        try:
+            write_sealed(path, pack(state, "state", tensors, save_rows), tensors)
+        except OSError:
+            self._discard_uncommitted(files)  # on a full disk, leave room to record the failure
+            raise
+        self._discard_all_but(files | self._files)
+        self._number, self._files = self._number + 1, files
+
+    def _discard_uncommitted(self, files: set[str]) -> None:
+        for name in files - self._files:
+            with contextlib.suppress(OSError):
+                (self._run.replay_path / name).unlink()
+
+    def _discard_all_but(self, files: set[str]) -> None:
+        for path in (*self._run.checkpoints_path.iterdir(), *self._run.replay_path.glob("*")):
+            if path.name not in files and path.suffix in (".safetensors", ".rows", ".parity", ".partial"):
+                path.unlink()
+
+    def load(self) -> dict[str, Any] | None:
+        """The newest state that is whole, or None to start from the beginning."""
+        damages, stored = [], self._stored()
+        for path in stored:
+            try:
+                state = self._load(path)
+            except Damaged as damage:
+                damages.append(str(damage))
+                self._stores, self._files = {}, set()
+                continue
+            if damages:
+                self._warn(f"The newest checkpoint was damaged ({damages[0]}); used the one before it.")
+            return state
+        if stored and int(stored[0].stem) > 1:
+            raise UsageError(
+                f"Every checkpoint is damaged: {'; '.join(damages)}. Restore the files from a backup, "
+                f"or delete {self._run.checkpoints_path} to train this run again from its start."
+            )
+        if damages:
+            self._warn(f"The only checkpoint was damaged ({damages[0]}); started from the beginning.")
+        return None
+
+    def _load(self, path: Path) -> dict[str, Any]:
+        self._files = {path.name}
+
+        def load_rows(index: dict[str, Any]) -> Rows:
+            self._files |= RowStore.files(index)
+            return self._store(index["name"]).load(index)
+
+        state = unpack(*read_sealed(path), load_rows)
+        self._number = int(path.stem)
+        return state

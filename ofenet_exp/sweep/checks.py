@@ -1,0 +1,190 @@
+"""From a draft to the settings that a run freezes, or to everything that is wrong with it."""
+
+import functools
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ofenet_exp.envs.build import inspect_env
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Spaces
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.sweep import tree
+from ofenet_exp.sweep.compose import Composer, Draft
+from ofenet_exp.sweep.schema import OPTIMIZER_TYPES, TopLevel
+from ofenet_exp.sweep.sections import SECTIONS, SectionChecker, section_signature, target_class
+from ofenet_exp.sweep.signatures import signature_of
+from ofenet_exp.training import pretrained
+from ofenet_exp.training.assemble import arguments, build_agent
+from ofenet_exp.training.policy_file import policy_path
+
+_STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
+
+
+@dataclass(frozen=True)
+class Checked:
+    config: Config
+    spaces: Spaces
+
+    def storage_bytes(self, steps: int | None = None) -> int:
+        agent = self.config["agent"]
+        steps = self.config["train"]["steps"] if steps is None else steps
+        return target_class("agent", agent["_target_"]).storage_bytes(agent, self.spaces, steps)
+
+
+class Checker:
+    """Checks the runs of one sweep, and remembers the answers that are slow to get."""
+
+    def __init__(self, composer: Composer) -> None:
+        self._composer = composer
+        self.notes: list[str] = []
+        self._spaces = functools.cache(_spaces_or_error)
+        self._try_optimizer = functools.cache(_optimizer_error)
+
+    def check(self, draft: Draft) -> Checked:
+        settings = tree.resolve(draft.settings)
+        if broken := [name for name in SECTIONS if not isinstance(settings.get(name), dict)]:
+            raise UsageError(
+                *(f"{name} should hold keys. Set them one by one: {name}.KEY=..." for name in broken)
+            )
+        run = SectionChecker(draft, self._composer.keys_of_any_choice)
+        source = settings["extractor"].pop("pretrained", None)
+        self._apply_preset(settings, run)
+        config = self._check_top_level(settings, run)
+        for name in SECTIONS:
+            try:
+                config[name] = run.check(name, settings[name], section_signature(name, settings[name]))
+            except UsageError as error:
+                run.problems[f"{name}._target_"] = str(error)
+        spaces = self._check_task(config, run)
+        if self._is_sound("optim", config, run):
+            self._check_optimizer(config["optim"], run)
+        if problems := run.root_problems():
+            raise UsageError(*problems)
+        assert spaces is not None
+        if source is not None:
+            self._link_pretrained(str(source), config, spaces, run)
+        self._check_schedule(config, run)
+        self.notes += [note for note in run.notes if note not in self.notes]
+        typed = [key for key in draft.typed if tree.has(config, key)]
+        config["origin"] = {"choices": draft.choices, "typed": typed, "workdir": os.getcwd()}
+        return Checked(config, spaces)
+
+    @staticmethod
+    def _is_sound(name: str, config: Config, run: SectionChecker) -> bool:
+        """Whether each of the section's settings has a value, whatever unknown keys lie beside them."""
+        if name not in config:
+            return False
+        return not any(f"{name}.{key}" in run.problems for key in section_signature(name, config[name]).types)
+
+    @staticmethod
+    def _apply_preset(settings: tree.Tree, run: SectionChecker) -> None:
+        preset = settings["env"].pop("preset", {})
+        for key in run.draft.strangers:
+            if key.startswith("env.preset."):
+                run.refuse_unknown(key, preset.pop(key.split(".")[2]), preset)
+        if str(settings["extractor"].get("target_dim")).lower() == "auto":
+            settings["extractor"]["target_dim"] = preset.get("target_dim", "all")
+        if "optim._target_" in run.draft.typed:  # Adam's other options are no defaults for another class
+            kept = ("optim.lr", *run.draft.typed)
+            settings["optim"] = {key: v for key, v in settings["optim"].items() if f"optim.{key}" in kept}
+
+    @staticmethod
+    def _check_top_level(settings: tree.Tree, run: SectionChecker) -> Config:
+        """A key added with a plus, such as `+trial=2`, is kept: it tells otherwise equal runs apart."""
+        signature = signature_of(TopLevel)
+        values = {key: value for key, value in settings.items() if key not in SECTIONS}
+        for key in run.draft.strangers:
+            if (head := key.partition(".")[0]) in values and head not in signature.types and head != key:
+                run.refuse_unknown(key, tree.lookup(settings, key), ())
+                del values[head]
+        refused = (*signature.types, *run.draft.strangers, "format", "origin")
+        added = {key: values.pop(key) for key in list(values) if key not in refused}
+        return {**run.check("", values, signature), **added}
+
+    def _check_task(self, config: Config, run: SectionChecker) -> Spaces | None:
+        if not {"id", "kwargs"} <= config["env"].keys():
+            return None
+        env_id = config["env"]["id"]
+        spaces = self._spaces(env_id, json.dumps(config["env"]["kwargs"]))
+        if isinstance(spaces, UsageError):
+            run.problems["env.id"] = str(spaces)
+            return None
+        for name in ("agent", "extractor"):
+            if self._is_sound(name, config, run):
+                kind = target_class(name, config[name]["_target_"])
+                for key, reason in kind.check(config[name], spaces).items():
+                    run.refuse(f"{name}.{key}", config[name].get(key), reason)
+                config[name].update(kind.resolve(config[name], spaces))
+        if "agent" in config:
+            agent = target_class("agent", config["agent"]["_target_"])
+            if not (agent.discrete_actions if spaces.discrete else agent.continuous_actions):
+                has, needs = ("discrete", "continuous") if spaces.discrete else ("continuous", "discrete")
+                reason = (
+                    f"it needs {needs} actions, and env.id={env_id} has {has} ones. Choose a {needs} task."
+                )
+                run.refuse("agent", run.draft.choices.get("agent"), reason)
+        return spaces
+
+    def _check_optimizer(self, section: dict[str, Any], run: SectionChecker) -> None:
+        defaults = section_signature("optim", section).defaults
+        unusual = any(
+            key not in OPTIMIZER_TYPES and v != defaults.get(key) for key, v in arguments(section).items()
+        )
+        # Building a torch optimiser takes seconds, so the usual ones are judged by their settings' types.
+        if (unusual or section["_target_"] not in _STOCK_OPTIMIZERS) and (
+            error := self._try_optimizer(json.dumps(section))
+        ):
+            run.refuse("optim._target_", section["_target_"], f"a trial step raised {error}. Check optim.*.")
+
+    @staticmethod
+    def _link_pretrained(source: str, config: Config, spaces: Spaces, run: SectionChecker) -> None:
+        extractor = build_agent(config, spaces, torch.device("cpu"), max_transitions=1).extractor
+        if not extractor.state_dict():
+            choice = run.draft.choices.get("extractor")
+            run.notes.append(
+                f"extractor.pretrained does not apply to extractor={choice}, and is ignored there."
+            )
+            return
+        try:
+            path = policy_path(Path(source).expanduser()).resolve()
+        except UsageError as error:
+            raise UsageError(f"extractor.pretrained={source}: {error}") from None
+        pretrained.check_fit(extractor, config["extractor"], path)
+        config["extractor"]["pretrained"] = {"path": str(path), "digest": pretrained.digest(path)}
+
+    @staticmethod
+    def _check_schedule(config: Config, run: SectionChecker) -> None:
+        steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
+        if random_steps == 0 and config["extractor"].get("pretrain_steps"):
+            raise UsageError(
+                "train.random_steps=0: the extractor would have nothing to pretrain on. "
+                "Raise it, or set extractor.pretrain_steps=0."
+            )
+        if steps <= random_steps:
+            run.notes.append(
+                f"train.steps={steps} ends within the {random_steps} random steps: no agent learns."
+            )
+
+
+def _spaces_or_error(env_id: str, kwargs: str) -> Spaces | UsageError:
+    try:
+        return inspect_env(env_id, json.loads(kwargs)).spaces
+    except UsageError as error:
+        return error
+
+
+def _optimizer_error(section_json: str) -> str | None:
+    section = json.loads(section_json)
+    parameters = [torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (2,))]
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    try:
+        target_class("optim", section["_target_"])(parameters, **arguments(section)).step()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None

@@ -1,0 +1,54 @@
+"""A sweep from start to end: check everything, print the plan, launch, and conclude."""
+
+from typing import Any
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.sweep import summary
+from ofenet_exp.sweep.checks import Checker
+from ofenet_exp.sweep.compose import Composer
+from ofenet_exp.sweep.estimate import estimate
+from ofenet_exp.sweep.expand import expand
+from ofenet_exp.sweep.flags import ConfigSource
+from ofenet_exp.sweep.plan import Plan, make_plan
+from ofenet_exp.training.assemble import arguments, locate
+
+
+def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -> tuple[Plan, Any]:
+    """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
+    composer = Composer(source)
+    checker, requested = Checker(composer), []
+    for draft in expand(composer, overrides, multirun):
+        try:
+            requested.append(checker.check(draft))
+        except UsageError as error:
+            composer.problems += error.problems
+    if not requested:
+        raise UsageError(*composer.problems)
+    plan = make_plan(requested)
+    plan.notes[:0] = checker.notes
+    launcher = locate(plan.shared["launcher"])(**arguments(plan.shared["launcher"]))
+    if problems := [*composer.problems, *plan.problems, *launcher.check(plan)]:
+        raise UsageError(*problems)
+    return plan, launcher
+
+
+def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
+    plan, launcher = prepare(source, overrides, multirun)
+    for note in dict.fromkeys(plan.notes):
+        print(f"note: {note}")
+    print(plan.describe(), flush=True)
+    if plan.shared["dry_run"]:
+        print(estimate(plan, launcher.at_once(plan)) if plan.pending else "There is nothing to train.")
+        return 0
+    if plan.pending and (exit_status := launcher.launch(plan)) is not None:
+        return exit_status
+    return _conclude(plan)
+
+
+def _conclude(plan: Plan) -> int:
+    statuses = {planned.run: planned.run.status() for planned in plan.runs}
+    names = summary.arm_names(statuses)
+    print(f"\n{summary.arm_table(statuses, names)}\n")
+    for line in summary.footnotes(statuses, names):
+        print(line)
+    return 0 if all(status["state"] == "finished" for status in statuses.values()) else 1

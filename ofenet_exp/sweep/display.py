@@ -1,0 +1,96 @@
+"""A sweep's progress: a live table on a terminal, and plain lines now and then anywhere else."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from ofenet_exp.runs.folder import Run, Status
+from ofenet_exp.sweep import summary
+from ofenet_exp.text import printable, table
+
+_LIVE_SECONDS = 0.5
+_FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
+_LOG_TAIL_LINES = 12
+ReadStatuses = Callable[[Sequence[Run]], dict[Run, Status]]
+
+
+def _from_disk(runs: Sequence[Run]) -> dict[Run, Status]:
+    return {run: run.recorded_status() for run in runs}
+
+
+class Display:
+    def __init__(self, runs: Sequence[Run], read: ReadStatuses = _from_disk) -> None:
+        self._runs, self._read = runs, read
+        self._names: dict[str, str] = {}
+        self._said: set[str] = set()
+        self._live = (
+            Live(console=Console(), auto_refresh=False, transient=True) if sys.stdout.isatty() else None
+        )
+        self._pause = _LIVE_SECONDS if self._live else _FIRST_LINE_SECONDS
+        self._due = time.monotonic() + self._pause
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+
+    def say(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # a closed terminal or pipe is no reason to lose runs
+            print(text, flush=True)
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
+
+    def _arm_names(self) -> dict[str, str]:
+        self._names = self._names or summary.arm_names(_from_disk(self._runs))
+        return self._names
+
+    def ended(self, run: Run, status: Status) -> None:
+        names = self._arm_names()
+        if status["state"] == "finished":
+            self.say(f"{summary.run_name(run, names)} finished: return {status['return']:,.1f}")
+        elif status["state"] == "interrupted":
+            self.say(f"{summary.run_name(run, names)} interrupted at step {status['step']}")
+        else:
+            self.say(
+                summary.trouble(run, status, names) + (_tail(run) if status["state"] == "failed" else "")
+            )
+
+    def refresh(self) -> None:
+        began = time.monotonic()
+        if began < self._due:
+            return
+        statuses = self._read(self._runs)
+        running = [(run, status) for run, status in statuses.items() if status["state"] == "running"]
+        rows = [summary.run_row(run, status, self._arm_names()) for run, status in running]
+        if self._live:
+            text = f"{table(summary.RUN_HEADER, rows)}\n{summary.count_states(statuses)}"
+            with contextlib.suppress(OSError):
+                self._live.update(Text(text, no_wrap=True), refresh=True)
+        else:
+            lines = ["{}: {}, step {}, return {}, {} steps/s, {} left".format(*row) for row in rows]
+            self.say("\n  ".join([f"[{time.strftime('%H:%M:%S')}] {summary.count_states(statuses)}", *lines]))
+            self._pause = min(2 * self._pause, _LINE_SECONDS)
+        # Reading thousands of files must not take a core from the runs.
+        self._due = time.monotonic() + max(self._pause, 50 * (time.monotonic() - began))
+
+
+def _tail(run: Run) -> str:
+    with contextlib.suppress(OSError), run.log_path.open("rb") as log:
+        log.seek(max(0, run.log_path.stat().st_size - 4000))
+        lines = log.read().decode(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
+        return "".join(f"\n  | {printable(line)[:200]}" for line in lines)
+    return ""

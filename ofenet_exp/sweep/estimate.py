@@ -1,0 +1,139 @@
+"""What a plan will cost, from timing a few steps of its arms on this machine."""
+
+import contextlib
+import copy
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from ofenet_exp.errors import Diverged
+from ofenet_exp.runs.identity import arm_settings
+from ofenet_exp.runs.row_store import SEGMENT_BYTES
+from ofenet_exp.sweep.plan import Plan, PlannedRun
+from ofenet_exp.text import counted, duration, size
+from ofenet_exp.training.assemble import choose_device
+from ofenet_exp.training.stretch import use_threads
+from ofenet_exp.training.trainer import Trainer
+
+_BUDGET_SECONDS = 6.0
+_SAMPLE_SECONDS = 0.15
+_METRICS_ROW_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds for one of each, and bytes."""
+
+    random_step: float
+    pretrain_update: float
+    training_step: float
+    evaluation_episode: float
+    weight_bytes: int
+
+
+def _seconds_each(work: Callable[[], object]) -> float:
+    work()  # the first call pays for setting up
+    began, count = time.perf_counter(), 0
+    while count == 0 or time.perf_counter() - began < _SAMPLE_SECONDS:
+        work()
+        count += 1
+    return (time.perf_counter() - began) / count
+
+
+def _measure(planned: PlannedRun) -> Costs:
+    config = copy.deepcopy(planned.config)
+    use_threads(config["threads"])
+    device = choose_device(config["device"]) if torch.cuda.is_available() else torch.device("cpu")
+    num_envs = config["env"]["num_envs"]
+    with contextlib.closing(Trainer(config, device, 10_000, warn=lambda text: None)) as trainer:
+        random_step = _seconds_each(lambda: trainer.interact(learning=False)) / num_envs
+        pretraining = _seconds_each(trainer.pretrain) if trainer.agent.extractor.pretrain_steps else 0.0
+        training_step = _seconds_each(lambda: trainer.interact(learning=True)) / num_envs
+        obs = trainer.envs.obs[:1]
+        evaluation_step = random_step + _seconds_each(lambda: trainer.evaluated_policy.act(obs))
+        weight_bytes = sum(parameter.nbytes for parameter in trainer.agent.parameters())
+        return Costs(
+            random_step, pretraining, training_step, evaluation_step * trainer.episode_limit, weight_bytes
+        )
+
+
+def _workload(planned: PlannedRun) -> str:
+    """Arms that differ only in rates and the like cost the same."""
+    settings = arm_settings(planned.config)
+    sizes = {k: v for k, v in settings.items() if not isinstance(v, float) and not k.startswith("train.")}
+    return json.dumps([sizes, planned.config["threads"], planned.config["device"]], sort_keys=True)
+
+
+def _seconds(planned: PlannedRun, costs: Costs) -> float:
+    train, step = planned.config["train"], planned.step
+    steps, random_steps = train["steps"], train["random_steps"]
+    pretrains = step <= random_steps <= steps
+    episodes = train["eval_episodes"] + planned.config["agent"].get("q_bias_episodes", 0)
+    return (
+        max(0, min(steps, random_steps) - step) * costs.random_step
+        + pretrains * planned.config["extractor"].get("pretrain_steps", 0) * costs.pretrain_update
+        + max(0, steps - max(step, random_steps)) * costs.training_step
+        + max(1, -((step - steps) // train["eval_every"])) * episodes * costs.evaluation_episode
+    )
+
+
+def _disk_bytes(planned: PlannedRun, costs: Costs) -> int:
+    train = planned.config["train"]
+    parity = min(SEGMENT_BYTES, planned.checked.storage_bytes(min(train["steps"], train["checkpoint_every"])))
+    checkpoints = 2 * (3 * costs.weight_bytes + parity)  # two are kept, with the optimisers' moments
+    metrics = 2 * _METRICS_ROW_BYTES * train["steps"] // train["log_every"]
+    return planned.checked.storage_bytes() + checkpoints + metrics
+
+
+def estimate(plan: Plan, at_once: int) -> str:
+    workloads = [_workload(planned) for planned in plan.pending]
+    examples = dict(zip(workloads, plan.pending, strict=True))
+    # One of each agent, extractor and task before their variants, in case the time runs out.
+    kinds = {json.dumps(planned.config["origin"]["choices"]): key for key, planned in examples.items()}
+    measured: dict[str, Costs] = {}
+    began = time.monotonic()
+    for key in dict.fromkeys([*kinds.values(), *examples]):
+        if measured and time.monotonic() - began > _BUDGET_SECONDS:
+            break
+        try:
+            measured[key] = _measure(examples[key])
+        except Diverged:
+            continue
+        except Exception as error:
+            return f"No estimate: a trial of {examples[key].run.arm} raised {type(error).__name__}: {error}"
+    if not measured:
+        return "No estimate: every trial diverged in its first steps."
+
+    def costs_of(key: str, planned: PlannedRun) -> Costs:
+        """An arm that was not timed takes its nearest timed relative."""
+        choices = planned.config["origin"]["choices"].items()
+        return (
+            measured.get(key)
+            or measured[
+                max(
+                    measured,
+                    key=lambda other: len(choices & examples[other].config["origin"]["choices"].items()),
+                )
+            ]
+        )
+
+    costed = [(planned, costs_of(key, planned)) for key, planned in zip(workloads, plan.pending, strict=True)]
+    seconds = [_seconds(*pair) for pair in costed]
+    base = psutil.Process().memory_info().rss
+    memory = max(base + planned.checked.storage_bytes() + 4 * costs.weight_bytes for planned, costs in costed)
+    where = "GPU" if torch.cuda.is_available() and plan.shared["device"] != "cpu" else "CPU"
+    wall = max(max(seconds), sum(seconds) / at_once)
+    lines = [
+        f"Estimate, from timing {len(measured)} of {counted(len(examples), 'workload')} on this {where}:",
+        f"  time    {duration(sum(seconds))} in all, {duration(max(seconds))} for the longest run; "
+        f"about {duration(wall)} with {at_once} at once",
+        f"  memory  {size(memory)} for the largest run",
+        f"  disk    {size(sum(_disk_bytes(*pair) for pair in costed))}",
+    ]
+    if len(measured) < len(examples):
+        lines.append("  The others are taken to cost what the most similar timed one does.")
+    return "\n".join(lines)

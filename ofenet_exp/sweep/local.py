@@ -1,0 +1,214 @@
+"""A bounded pool of worker processes on this machine."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import BinaryIO, Literal
+
+from ofenet_exp.interfaces import Size
+from ofenet_exp.runs import launchers
+from ofenet_exp.sweep import worker
+from ofenet_exp.sweep.display import Display
+from ofenet_exp.sweep.plan import Plan, PlannedRun
+from ofenet_exp.sweep.resources import Machine
+from ofenet_exp.text import size
+
+_POLL_SECONDS = 0.1
+_GRACE_SECONDS = 60.0
+
+
+class LocalLauncher:
+    """A launcher offers `check`, `at_once` and `launch`."""
+
+    def __init__(self, *, workers: Size | Literal["auto"] | None = "auto") -> None:
+        self._workers = workers
+        self.machine = Machine.here()
+
+    def check(self, plan: Plan) -> Iterator[str]:
+        """The reasons why this launcher cannot run the plan."""
+        for planned in plan.pending:
+            config, gpus = planned.config, len(self.machine.gpus)
+            if config["device"].startswith("cuda") and not self.machine.gpus_for(config["device"]):
+                seen = f"only {gpus} GPUs, numbered from 0" if gpus else "no GPU"
+                yield f"device={config['device']}: torch sees {seen} here. Use device=auto or device=cpu."
+            if (needed := planned.checked.storage_bytes()) > self.machine.memory:
+                yield (
+                    f"agent.buffer_size={config['agent'].get('buffer_size')}: with train.steps="
+                    f"{config['train']['steps']} the buffer needs {size(needed)}, and this machine has "
+                    f"{size(self.machine.memory)} of memory. Lower one of the two."
+                )
+
+    def at_once(self, plan: Plan) -> int:
+        if isinstance(self._workers, int):
+            return min(self._workers, len(plan.pending))
+        fitting = (
+            self.machine.runs_that_fit(
+                run.config["threads"], run.checked.storage_bytes(), run.config["device"]
+            )
+            for run in plan.pending
+        )
+        return min(*fitting, len(plan.pending))
+
+    def launch(self, plan: Plan) -> int | None:
+        """Returns when the runs have ended: None, or the exit status if there is nothing to conclude."""
+        runs = [planned.run for planned in plan.runs]
+        with launchers.register(plan.sweep) as launcher, Display(runs) as display:
+            stop_signal = Pool(plan.pending, self.at_once(plan), self.machine, launcher, display).run()
+        if stop_signal:
+            display.say("Stopped. The same command continues the runs.")
+            return 128 + stop_signal
+        return None
+
+
+@dataclass
+class Job:
+    planned: PlannedRun
+    process: subprocess.Popen[bytes]
+    lock: BinaryIO
+    gpu: str | None
+
+
+class Pool:
+    def __init__(
+        self, pending: list[PlannedRun], workers: int, machine: Machine, launcher: str, display: Display
+    ) -> None:
+        self._waiting = deque(pending)
+        self._workers, self._machine, self._launcher, self._display = workers, machine, launcher, display
+        self._jobs: list[Job] = []
+        self._signals: list[int] = []
+        self._began = time.time()
+
+    def run(self) -> int | None:
+        """Returns the signal that stopped it, if one did."""
+        with self._catching_signals():
+            try:
+                self._enqueue_all()
+                while (self._waiting or self._jobs) and not self._signals:
+                    self._reap()
+                    self._fill()
+                    self._display.refresh()
+                    time.sleep(_POLL_SECONDS)
+            finally:
+                self._stop()
+        return self._signals[0] if self._signals else None
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def remember(number: int, frame: FrameType | None) -> None:
+            self._signals.append(number)
+
+        before = {number: signal.getsignal(number) for number in worker.STOP_SIGNALS}
+        for number, handler in before.items():
+            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # respect nohup
+                signal.signal(number, remember)
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _enqueue_all(self) -> None:
+        for planned in self._waiting:
+            if self._signals:
+                return
+            planned.set_aside_if_restarted()
+            if planned.run.status()["state"] != "queued" and (lock := planned.run.lock()):
+                with lock:
+                    if self._is_to_train(planned):
+                        planned.enqueue(launcher=self._launcher)
+
+    def _is_to_train(self, planned: PlannedRun) -> bool:
+        """Another launcher may have finished the run, or seen it fail, since the plan was made."""
+        status = planned.run.recorded_status()
+        failed_meanwhile = status["state"] == "failed" and status.get("updated", 0) > self._began
+        return not (planned.is_settled() or failed_meanwhile)
+
+    def _fill(self) -> None:
+        busy = []
+        while self._waiting and len(self._jobs) < self._workers and not self._signals:
+            planned = self._waiting.popleft()
+            if not (lock := planned.run.lock()):
+                busy.append(planned)
+            elif self._is_to_train(planned):
+                self._jobs.append(self._start(planned, lock))
+            else:
+                lock.close()
+        self._waiting.extendleft(reversed(busy))
+        if busy and not self._jobs:
+            self._display.say_once("Waiting for runs that another process is training.")
+
+    def _start(self, planned: PlannedRun, lock: BinaryIO) -> Job:
+        planned.enqueue(launcher=self._launcher)
+        load = Counter(job.gpu for job in self._jobs)
+        gpu = min(self._machine.gpus_for(planned.config["device"]), key=load.__getitem__, default=None)
+        variables = {**os.environ, **worker.environment(planned.config["threads"])}
+        if gpu:
+            variables["CUDA_VISIBLE_DEVICES"] = gpu
+        command = worker.command(
+            planned.run, "--lock", str(lock.fileno()), "--device", "cuda" if gpu else "cpu"
+        )
+        # The worker inherits this mask, so a signal waits until it can be handled.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, worker.STOP_SIGNALS)
+        try:
+            with planned.run.log_path.open("ab") as log:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    env=variables,
+                    pass_fds=[lock.fileno()],
+                )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return Job(planned, process, lock, gpu)
+
+    def _reap(self) -> None:
+        for job in [job for job in self._jobs if job.process.poll() is not None]:
+            self._jobs.remove(job)
+            run = job.planned.run
+            with job.lock, job.process:
+                status = run.recorded_status()
+                if status["state"] in ("queued", "running"):
+                    state: Literal["interrupted", "failed"] = "interrupted" if self._signals else "failed"
+                    status = {**status, "state": state, "reason": _cause_of_death(job.process.returncode)}
+                    with contextlib.suppress(OSError):
+                        run.mark(state, status["reason"], phase=None, seconds_left=None)
+            self._display.ended(run, status)
+
+    def _stop(self) -> None:
+        if self._jobs:
+            self._display.say("Stopping: the runs are saving their checkpoints. Ctrl-C again kills them.")
+        for job in self._jobs:
+            job.process.terminate()
+        began = time.monotonic()
+        # `timeout` and `make` pass one signal on twice, which is no second request.
+        heard = len(self._signals)
+        while self._jobs:
+            if time.monotonic() - began < 0.5:
+                heard = len(self._signals)
+            elif len(self._signals) > heard or time.monotonic() - began > _GRACE_SECONDS:
+                for job in self._jobs:
+                    job.process.kill()
+            time.sleep(_POLL_SECONDS)
+            self._reap()
+        for run in (planned.run for planned in self._waiting if planned.run.exists()):
+            with contextlib.suppress(OSError), run.lock() or contextlib.nullcontext() as lock:
+                status = run.recorded_status()
+                if lock and status["state"] == "queued" and status.get("launcher") == self._launcher:
+                    run.mark("interrupted", "stopped before its turn")
+
+
+def _cause_of_death(exit_status: int) -> str:
+    if exit_status == worker.EXIT_DISK_FULL:
+        return worker.DISK_FULL
+    if exit_status >= 0:
+        return f"its process exited with status {exit_status}"
+    hint = " (by a user, or by the kernel for lack of memory)" if exit_status == -signal.SIGKILL else ""
+    return f"its process was killed by {signal.Signals(-exit_status).name}{hint}"

@@ -1,0 +1,171 @@
+"""What a launch has to do, given the runs that it asks for and those already on disk."""
+
+import contextlib
+import os
+import uuid
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_label, flatten, show
+from ofenet_exp.sweep.checks import Checked
+from ofenet_exp.sweep.sections import with_later_keys
+from ofenet_exp.text import counted
+
+Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged"]
+_SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    run: Run
+    checked: Checked
+    action: Action
+    step: int = 0  # where it stands
+    replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
+
+    @property
+    def config(self) -> Config:
+        return self.checked.config
+
+    def is_settled(self) -> bool:
+        """Whether there is nothing to train, as the disk stands now."""
+        status = self.run.recorded_status()
+        if self.action == "restarted" and status.get("uid") == self.replaces:
+            return False
+        reached = status["state"] == "finished" and status["step"] >= self.config["train"]["steps"]
+        return reached or status["state"] == "diverged"
+
+    def set_aside_if_restarted(self) -> None:
+        """Only the very run that the plan saw, so that two launchers do not set aside each other's work."""
+        if self.action != "restarted" or not self.run.exists():
+            return
+        if lock := self.run.lock(wait_s=1):
+            with lock:
+                if self.run.recorded_status().get("uid") == self.replaces:
+                    self.run.set_aside()
+
+    def enqueue(self, **owner: Any) -> None:
+        """Freeze the settings and mark the run as queued by its owner. The caller holds the run's lock."""
+        self.run.freeze({key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")})
+        self.run.log_path.touch()
+        self.run.mark(
+            "queued",
+            uid=self.run.recorded_status().get("uid") or uuid.uuid4().hex[:16],
+            env=self.config["env"]["id"],
+            label=arm_label(self.config),
+            steps=self.config["train"]["steps"],
+            **{"launcher": None, "pid": None, "phase": None, "seconds_left": None, **owner},
+        )
+
+
+@dataclass
+class Plan:
+    sweep: Path
+    runs: list[PlannedRun] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def shared(self) -> Config:
+        """The settings of the first run, for those keys that a sweep cannot vary."""
+        return self.runs[0].config
+
+    @property
+    def pending(self) -> list[PlannedRun]:
+        return [planned for planned in self.runs if planned.action not in ("finished", "diverged")]
+
+    def describe(self) -> str:
+        counts = Counter(planned.action for planned in self.runs)
+        always: tuple[Action, ...] = ("new", "resumed", "finished")
+        parts = [f"{counts[action]:,} {action}" for action in dict.fromkeys([*always, *counts])]
+        arms = counted(len({planned.run.arm for planned in self.runs}), "arm")
+        return f"Plan: {counted(len(self.runs), 'run')} in {arms}: {', '.join(parts)}. Folder: {self.sweep}"
+
+
+def _stored_arms(sweep: Path) -> dict[str, str]:
+    """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
+    arms: dict[str, str] = {}
+    for folder in sorted(sweep.glob("*-*")):
+        for run in map(Run, folder.glob("seed*")):
+            with contextlib.suppress(UsageError, KeyError, TypeError):
+                arms[arm_hash(with_later_keys(run.config()))] = folder.name
+                break
+        else:
+            arms.setdefault(folder.name.rpartition("-")[2], folder.name)
+    return arms
+
+
+def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
+    config, status = checked.config, run.recorded_status()
+    if not run.exists() and "uid" not in status:
+        return PlannedRun(run, checked, "new")
+    if config["rerun"] == "all" or config["rerun"] == status["state"]:
+        if run.status()["state"] in ("queued", "running"):
+            plan.problems.append(f"rerun={config['rerun']}: {run.path} is in use. Run `ofenet cancel` first.")
+        return PlannedRun(run, checked, "restarted", replaces=status.get("uid"))
+    if status["state"] == "diverged":
+        plan.notes.append(
+            "A run that diverged is a result, and is not retried. rerun=diverged starts it afresh."
+        )
+        return PlannedRun(run, checked, "diverged", status["step"])
+    steps = config["train"]["steps"]
+    if status["state"] == "finished" and status["step"] >= steps:
+        return PlannedRun(run, checked, "finished", status["step"])
+    if status.get("pruned"):
+        plan.problems.append(
+            f"train.steps={steps}: {run.path} was pruned at step {status['step']}, and cannot be extended. "
+            "Start it afresh with rerun=all, or under another name."
+        )
+    with contextlib.suppress(UsageError):
+        if status["step"] and (threads := run.config()["threads"]) != config["threads"]:
+            plan.notes.append(
+                f"Runs that began with threads={threads} keep it, since it changes their results."
+            )
+            config["threads"] = threads
+    return PlannedRun(
+        run, checked, "extended" if status["state"] == "finished" else "resumed", status["step"]
+    )
+
+
+def _check_folder(sweep: Path, config: Config) -> list[str]:
+    try:
+        existing = next(folder for folder in (sweep, *sweep.parents) if folder.exists())
+    except (OSError, ValueError) as error:
+        return [f"root={config['root']}: {error}. Choose another root."]
+    if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
+        return []
+    return [f"root={config['root']}: {existing} is not a folder that you can write to. Choose another root."]
+
+
+def make_plan(requested: Iterable[Checked]) -> Plan:
+    """Changes nothing on disk. Runs that coincide become one, with the longest budget among them."""
+    distinct: dict[tuple[str, int], Checked] = {}
+    shared: dict[str, set[str]] = {}
+    for checked in requested:
+        config = checked.config
+        for key, value in flatten({key: config[key] for key in _SWEEP_WIDE}).items():
+            shared.setdefault(key, set()).add(show(value))
+        first = distinct.setdefault((arm_hash(config), config["seed"]), checked)
+        first.config["train"]["steps"] = max(first.config["train"]["steps"], config["train"]["steps"])
+
+    config = next(iter(distinct.values())).config
+    plan = Plan(Path(os.path.abspath(Path(os.path.expanduser(config["root"]), config["name"]))))
+    if problems := _check_folder(plan.sweep, config):
+        raise UsageError(*problems)
+    plan.problems += [
+        f"{key}={','.join(sorted(values))}: one sweep has one value of this key. Launch once for each."
+        for key, values in shared.items()
+        if len(values) > 1
+    ]
+    folders = _stored_arms(plan.sweep)
+    for (arm, seed), checked in distinct.items():
+        if arm not in folders:
+            folders[arm] = arm_folder_name(checked.config)
+        run = Run(plan.sweep / folders[arm] / f"seed{seed}")
+        plan.runs.append(_plan_run(run, checked, plan))
+    return plan

@@ -1,0 +1,87 @@
+"""The settings that belong to no constructor.
+
+A key that a later release adds here or to a constructor needs a default that keeps the earlier
+behaviour: stored runs that lack the key are taken to have that default.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Le, Lt, MinLen
+from pydantic import AfterValidator
+
+from ofenet_exp.interfaces import Count, Rate, Size
+
+
+def _folder_name(name: str) -> str:
+    if (
+        name.startswith(".")
+        or re.search(r"[/\\]", name)
+        or not name.isprintable()
+        or len(name.encode()) > 200
+    ):
+        raise ValueError(
+            "it should name one folder, in up to 200 bytes, with no slash or leading dot; root= takes a path"
+        )
+    return name
+
+
+def _device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ValueError("it should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+Text = Annotated[str, MinLen(1)]
+
+
+@dataclass
+class TopLevel:
+    root: Text
+    name: Annotated[Text, AfterValidator(_folder_name)]
+    seed: Annotated[Count, Lt(2**63)]
+    device: Annotated[str, AfterValidator(_device)] = "auto"
+    threads: Annotated[Size, Le(1024)] = 1
+    backend: Literal["auto", "autograd", "cuda_graph"] = "auto"
+    dry_run: bool = False
+    rerun: Literal["none", "diverged", "all"] = "none"
+
+
+@dataclass
+class Env:
+    id: Text
+    kwargs: dict[str, Any]
+    num_envs: Annotated[Size, Le(4096)] = 1
+
+
+@dataclass
+class Train:
+    steps: Size
+    random_steps: Count
+    eval_every: Size
+    checkpoint_every: Size
+    eval_episodes: Size = 10
+    log_every: Size = 1000
+
+
+@dataclass
+class Wandb:
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    project: Text = "ofenet-exp"
+    entity: Text | None = None
+
+
+PLAIN_SECTIONS: dict[str, type] = {"env": Env, "train": Train, "wandb": Wandb}
+
+_NotNegative = Annotated[float, Ge(0)]
+_Decay = Annotated[float, Ge(0), Lt(1)]
+# torch's own annotations carry no bounds.
+OPTIMIZER_TYPES: dict[str, Any] = {
+    "lr": Rate,
+    "betas": tuple[_Decay, _Decay],
+    "eps": _NotNegative,
+    "weight_decay": _NotNegative,
+    "momentum": _NotNegative,
+    "alpha": _NotNegative,
+}

@@ -1,0 +1,116 @@
+"""policy.safetensors: the weights, and a description in JSON of the networks and the spaces."""
+
+import json
+import os
+import pkgutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ofenet_exp.envs.codec import Codec
+from ofenet_exp.errors import UsageError
+from ofenet_exp.extractors.dummy import Dummy
+from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.interfaces import OptimizerFactory, Policy, Setup
+from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
+from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
+from ofenet_exp.runs.folder import Run
+
+Allowed = Iterable[type | str]
+_BUILT_IN = (Dummy, OFENet, SquashedGaussianPolicy)
+# One metadata key, because safetensors orders several differently in each process.
+_KEY = "ofenet_exp"
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+class SavedPolicy:
+    """Maps one raw observation to an action in the environment's own units.
+
+    Evaluation plays through this class too, on the CPU, which is why a loaded policy acts as it did then.
+    """
+
+    def __init__(self, description: Mapping[str, Any], allow: Allowed = ()) -> None:
+        self.description = dict(description)
+        self.codec = Codec(description["spaces"])
+        allowed = {kind if isinstance(kind, str) else class_name(kind): kind for kind in (*_BUILT_IN, *allow)}
+        parts = (description["extractor"], description["policy"])
+        if foreign := [part["class"] for part in parts if part["class"] not in allowed]:
+            raise UsageError(
+                f"This policy uses {' and '.join(foreign)}, which ofenet-exp does not import by itself. "
+                f"If you trust it, call load_policy(path, allow={foreign!r}), or give ofenet eval "
+                + " ".join(f"--allow {name}" for name in foreign)
+            )
+
+        def build(part: Mapping[str, Any], first_argument: object) -> Any:
+            kind = allowed[part["class"]]
+            constructor = pkgutil.resolve_name(kind) if isinstance(kind, str) else kind
+            return constructor(first_argument, **part["arguments"])
+
+        no_optimizer = cast(OptimizerFactory, lambda parameters, lr=None: None)
+        with torch.random.fork_rng(devices=[]):  # building draws weights, and the caller's seed must hold
+            extractor = build(parts[0], Setup(self.codec.spaces, no_optimizer, torch.device("cpu")))
+            self.network: Policy = build(parts[1], extractor).eval()
+
+    def __call__(self, observation: Any) -> Any:
+        return self.codec.to_env_units(self.act(self.codec.flatten(observation)[None])[0])
+
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            return self.network(torch.tensor(obs)).numpy()
+
+    def save(self, path: Path, step: int) -> None:
+        weights = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        description = json.dumps({**self.description, "format": FORMAT, "step": step})
+        write_atomically(path, safetensors.torch.save(weights, {_KEY: description}))
+
+
+def policy_path(run_or_file: str | os.PathLike[str]) -> Path:
+    path = Path(run_or_file)
+    path = Run(path).policy_path if path.is_dir() else path
+    if not path.is_file():
+        raise UsageError(
+            f"There is no {path}. Give a policy file, or the folder (.../seed0) of an evaluated run."
+        )
+    return path
+
+
+def read_policy(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safetensors.safe_open(path, framework="pt") as file:
+            description = json.loads(file.metadata()[_KEY])
+            weights = {name: file.get_tensor(name) for name in file.offset_keys()}
+        check_format(description["format"], path)
+    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
+        raise UsageError(f"{path} is damaged, or is not a run's policy.safetensors ({error}).") from None
+    return description, weights
+
+
+def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> SavedPolicy:
+    """A callable from one raw observation to an action in the environment's own units.
+
+    Nothing that the file names is imported or run, except the classes that `allow` lists, each as a
+    class or as its dotted name.
+    """
+    path = policy_path(run_or_file)
+    description, weights = read_policy(path)
+    try:
+        policy = SavedPolicy(description, allow)
+        policy.network.load_state_dict(weights)
+    except UsageError:
+        raise
+    except ImportError as error:
+        raise UsageError(
+            f"{path} needs a module that cannot be imported: {error}. Run from its folder."
+        ) from error
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise UsageError(f"{path} does not fit the networks that it describes: {error}") from error
+    return policy

@@ -1,0 +1,49 @@
+"""Starting a run from the extractor of an earlier one."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Extractor
+from ofenet_exp.training.policy_file import read_policy
+
+# These leave the weights' shapes alone but change what the weights mean.
+_MUST_MATCH = ("activation",)
+
+
+def _extractor_weights(path: Path) -> dict[str, Tensor]:
+    weights = read_policy(path)[1]
+    return {
+        name.removeprefix("extractor."): w for name, w in weights.items() if name.startswith("extractor.")
+    }
+
+
+def digest(path: Path) -> str:
+    weights = sorted(_extractor_weights(path).items())
+    return hashlib.sha256(b"".join(tensor.numpy().tobytes() for _, tensor in weights)).hexdigest()[:16]
+
+
+def check_fit(extractor: Extractor, settings: dict[str, object], path: Path) -> None:
+    def shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
+        return {name: tensor.shape for name, tensor in weights.items()}
+
+    description = read_policy(path)[0]
+    stored = description["extractor"]["arguments"]
+    same_meaning = all(stored.get(key) == settings.get(key) for key in _MUST_MATCH)
+    if not same_meaning or shapes(_extractor_weights(path)) != shapes(extractor.state_dict()):
+        raise UsageError(
+            f"extractor.pretrained={path}: it does not fit this extractor. It was trained on "
+            f"{description['env']['id']} as {description['extractor']['class']} with {stored}. "
+            "Use the same sizes, batch_norm and activation."
+        )
+
+
+def load_pretrained(extractor: Extractor, path: Path, expected_digest: str) -> None:
+    if digest(path) != expected_digest:
+        raise UsageError(
+            f"{path} has changed since this run was launched. Launch again to use it as it is now."
+        )
+    extractor.load_state_dict(_extractor_weights(path))

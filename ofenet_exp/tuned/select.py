@@ -1,0 +1,2 @@
+def accelerate(agent: object, backend: str, warn: object) -> str:
+    return "autograd"

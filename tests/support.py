@@ -1,0 +1,107 @@
+"""Ways to launch and inspect runs, in this process (quick) or as a user would."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+from ofenet_exp.runs.checkpoints import Checkpoints
+from ofenet_exp.runs.metrics import read_metrics
+from ofenet_exp.sweep.conduct import prepare
+from ofenet_exp.sweep.flags import ConfigSource
+from ofenet_exp.training.stretch import train
+
+CHECKOUT = Path(__file__).parents[1]
+# Launches start here, so that `toy_envs` and `toy_parts` are modules in the user's folder.
+TESTS = CHECKOUT / "tests"
+TINY = [
+    "device=cpu",
+    "train.steps=60",
+    "train.random_steps=20",
+    "train.eval_every=30",
+    "train.eval_episodes=1",
+    "train.log_every=10",
+    "train.checkpoint_every=25",
+    "agent.hidden=[8,8]",
+    "agent.batch_size=8",
+    "agent.n_critics=3",
+    "agent.utd=2",
+    "extractor.layers=2",
+    "extractor.units=4",
+    "extractor.batch_size=8",
+    "extractor.pretrain_steps=30",
+    "env.kwargs.max_episode_steps=17",
+]
+
+
+def plan(root, *overrides, source=None):
+    return prepare(source or ConfigSource(), [f"root={root}", *overrides])[0]
+
+
+def train_here(root, *overrides, stop_after=None):
+    """Train one tiny run in this process. `stop_after` interrupts it at that many stopping places."""
+    (planned,) = plan(root, *TINY, *overrides).runs
+    calls = 0
+
+    def stop_reason():
+        nonlocal calls
+        calls += 1
+        return "asked to stop" if stop_after is not None and calls > stop_after else None
+
+    planned.set_aside_if_restarted()
+    with planned.run.lock():
+        planned.enqueue()
+        train(planned.run, stop_reason)
+    return planned.run
+
+
+def launch_command(root, *overrides):
+    return [sys.executable, str(CHECKOUT / "launch.py"), "-m", f"root={root}", *overrides]
+
+
+def launch(root, *overrides, **options):
+    options = {"cwd": TESTS, "capture_output": True, "text": True, "timeout": 600, **options}
+    return subprocess.run(launch_command(root, *overrides), **options)
+
+
+def start(root, *overrides, **options):
+    """A launcher in a process group of its own, as a shell would start it."""
+    options = {"cwd": TESTS, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+    return subprocess.Popen(launch_command(root, *overrides), start_new_session=True, **options)
+
+
+def ofenet(*arguments, **options):
+    options = {"cwd": TESTS, "capture_output": True, "text": True, "timeout": 600, **options}
+    return subprocess.run([sys.executable, "-m", "ofenet_exp.cli", *map(str, arguments)], **options)
+
+
+def wait_for(condition, seconds=180, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)
+    return result
+
+
+def statuses(root):
+    return [json.loads(path.read_text()) for path in sorted(Path(root).glob("*/*/seed*/status.json"))]
+
+
+def untimed_metrics(run):
+    return [
+        {k: v for k, v in row.items() if not k.startswith("time/")} for row in read_metrics(run.metrics_path)
+    ]
+
+
+def weights(run):
+    return Checkpoints(run, print).load()["trainer"]["agent"]["weights"]
+
+
+def assert_same_run(run, twin):
+    assert run.status()["state"] == twin.status()["state"] == "finished"
+    assert untimed_metrics(run) == untimed_metrics(twin) != []
+    torch.testing.assert_close(weights(run), weights(twin), rtol=0, atol=0)
+    assert run.policy_path.read_bytes() == twin.policy_path.read_bytes()
