@@ -34,7 +34,9 @@ def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
     }
 
     def differs(setting: str, among: list[list[Key]]) -> bool:
-        return any(len({values[key][setting] for key in keys if setting in values[key]}) > 1 for keys in among)
+        return any(
+            len({values[key][setting] for key in keys if setting in values[key]}) > 1 for keys in among
+        )
 
     def alike(settings: list[str]) -> list[list[Key]]:
         cells = defaultdict(list)
@@ -55,6 +57,17 @@ def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
             if remaining != unresolved:
                 shown, unresolved = [*shown, setting], remaining
     shown = shown or ["agent", "extractor"]
+    # Beside a typed size, the arms that kept each environment's own size are still one method.
+    for setting in shown:
+        untyped: dict[tuple, dict[str, list[Key]]] = defaultdict(lambda: defaultdict(list))
+        for key, arm in arms.items():
+            if setting in values[key] and setting not in arm.label:
+                untyped[tuple(map(arm.label.get, _METHOD_GROUPS))][arm.env].append(key)
+        for by_env in untyped.values():
+            everywhere = [key for keys in by_env.values() for key in keys]
+            if differs(setting, [everywhere]) and not differs(setting, list(by_env.values())):
+                for key in everywhere:
+                    values[key][setting] = "default"
     return {
         key: " ".join(f"{name}={values[key][name]}" for name in shown if name in values[key]) or "default"
         for key in arms
