@@ -1,5 +1,6 @@
 """What a reader must know before trusting the numbers, and how they were made."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from ofenet_exp.report.wording import listed, seeds_named
 
 def find_caveats(comparison: Comparison, aggregate: Aggregate) -> list[str]:
     return [
+        *_alike_spellings(comparison),
         *_early_steps(comparison),
         *_troubled_runs(comparison),
         *_missing_runs(comparison),
@@ -127,10 +129,15 @@ def _unlike_runs(comparison: Comparison) -> Iterator[str]:
             values = {trial.env: trial.settings[key] for trial in trials if key in trial.settings}
             if len(set(values.values())) > 1:
                 yield f"{method} has {key} = {listed(f'{value} on {env}' for env, value in values.items())}."
-    for names in (comparison.methods, comparison.envs):
-        spellings = defaultdict(list)
-        for name in names:
-            spellings[name.casefold()].append(name)
-        for alike in spellings.values():
-            if len(alike) > 1:
-                yield f"{listed(alike)} differ only in letter case, and are kept apart."
+
+
+def _alike_spellings(comparison: Comparison) -> Iterator[str]:
+    places: dict[str, dict[str, str]] = defaultdict(dict)
+    for trial in comparison.trials:
+        for name in (trial.method, trial.env):
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            places[plain].setdefault(name, trial.place(min(trial.returns, default=0)))
+    for spellings in places.values():
+        if len(spellings) > 1:
+            names = listed(f"{name} ({place})" for name, place in spellings.items())
+            yield f"{names} look like one name, but are kept apart. If they are one, spell them alike."

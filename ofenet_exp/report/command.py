@@ -1,6 +1,7 @@
 """`ofenet report`. NumPy and Matplotlib are imported late, so that help and bad input need not wait."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,11 +64,13 @@ def run(args: argparse.Namespace) -> int:
     notes = findings.caveats[:_CAVEATS_PRINTED]
     if len(findings.caveats) > len(notes):
         notes.append(f"The page has {len(findings.caveats) - len(notes):,} more.")
-    print(text.table(returns.header, returns.rows), end="\n\n")
-    print(*findings.verdict.sentences, sep="\n", end="\n\n")
-    for note in (*notes, *findings.choices):
-        print(f"note: {note}")
-    print(f"Report: {text.printable(str(page))}")
+    lines = [text.table(returns.header, returns.rows), "", *findings.verdict.sentences, ""]
+    lines += [f"note: {note}" for note in (*notes, *findings.choices)]
+    lines.append(f"Report: {text.printable(str(page))}")
+    encoding = sys.stdout.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):  # as in the batch shells of some clusters
+        lines = [line.replace("±", "+/-").replace("−", "-").replace("–", "-") for line in lines]
+    print("\n".join(lines).encode(encoding, "replace").decode(encoding))
     return 0
 
 

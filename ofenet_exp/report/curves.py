@@ -12,7 +12,7 @@ from ofenet_exp.report.drawing import Look, Picture, panels, save, wrapped
 from ofenet_exp.report.estimates import t_margin
 from ofenet_exp.report.trials import Series, Trial
 
-_MOST_POINTS = 500
+_MOST_POINTS = 300
 _STEPS = "Environment steps"
 _LEFT_OUT_LOOK: Look = {"linestyle": ":", "linewidth": 0.8, "marker": "x", "markersize": 4}
 
@@ -69,9 +69,7 @@ def draw_curves(comparison: Comparison, looks: Mapping[str, Look]) -> Iterator[P
             if kind.series is None and step is not None and step < axes.dataLim.x1:
                 axes.axvline(step, color="#555555", linewidth=0.7, linestyle="--")
                 marked = True
-        caption = (
-            "The mean over seeds, unsmoothed, with a 95% Student's t band wherever there are two or more."
-        )
+        caption = "The mean over seeds, and its 95% Student's t band, cut off at the lowest and highest seed."
         caption += " The dashed upright line marks the compared step." * marked
         yield save(figure, kind.name, kind.title, f"{caption} {kind.remark}".strip())
 
@@ -111,15 +109,18 @@ def _draw_panel(axes: Axes, comparison: Comparison, env: str, kind: _Kind, looks
         x, mean, gap = grid / per_unit, values.mean(axis=0), max(1, len(grid) // 6)
         axes.plot(x, mean, markevery=(place % gap, gap), zorder=3, **look)
         if len(values) > 1:
-            low, high = mean - t_margin(values), mean + t_margin(values)
+            # The t interval of two or three seeds would fill the panel.
+            low, high = np.clip(
+                mean + np.outer([-1, 1], t_margin(values)), values.min(axis=0), values.max(axis=0)
+            )
             if len(grid) == 1:
                 axes.vlines(x, low, high, color=look["color"], alpha=0.4)
             else:
                 axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
-    # A diverging loss, or the band of two seeds, would otherwise flatten every line.
+    # The loss of a run that diverged would otherwise flatten every line.
     sound = [run for runs in counted.values() for run in runs]
-    framed = drawn if kind.y_label == "Return" else sound or drawn
-    _frame(axes, np.concatenate([run.y for run in framed]), may_be_log=kind.name.endswith("loss"))
+    if kind.y_label != "Return":
+        _frame(axes, np.concatenate([run.y for run in sound or drawn]), may_be_log=kind.name.endswith("loss"))
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=not unit))
     if not unit:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -17,7 +18,7 @@ from matplotlib.lines import Line2D
 COLUMN, PAGE = 3.3, 6.9  # inches: the widths of a two-column paper
 DPI = 200
 LINE_HEIGHT = 0.15  # inches, of one line of a label
-_CHARACTERS_PER_INCH = 15
+_CHARACTERS_PER_INCH = 16
 # Okabe and Ito's colours for colour-blind readers, without the yellow that vanishes on white.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>Pph*"
@@ -84,10 +85,11 @@ def panels(count: int, legend: Mapping[str, Look]) -> tuple[Figure, list[Axes]]:
     """One panel at column width or a grid at page width, above a legend that takes the room it needs."""
     columns = 2 if count == 4 else min(count, 3)
     rows, width = math.ceil(count / columns), COLUMN if count == 1 else PAGE
-    labels = [wrapped(label, width - 0.6) for label in legend]
+    labels = [wrapped(label, width - 0.5) for label in legend]
     longest = max(len(line) for label in labels for line in label.splitlines())
     across = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.55))))
-    lines = math.ceil(len(labels) / across) * max(label.count("\n") + 1 for label in labels)
+    across = math.ceil(len(labels) / math.ceil(len(labels) / across))  # columns of even length
+    lines = max(map(sum, np.array_split([label.count("\n") + 1 for label in labels], across)))
     height = rows * (1.8 if columns == 3 else 2.2) + lines * (LINE_HEIGHT + 0.01) + 0.1
     figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
     handles = [Line2D([], [], **look) for look in legend.values()]

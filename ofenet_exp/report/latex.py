@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from ofenet_exp.report.findings import Findings
 from ofenet_exp.report.tables import Table
 
-_LINE_WIDTH = 84  # characters of \footnotesize in a text block of 5.5 in
+Grid = list[list[str]]
+
+_LINE_WIDTH = 86  # digits of \footnotesize in a text block of 5.5 in
+_GUTTER = 2.5
 _NAME_WIDTH = 32  # longer names wrap
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
@@ -28,12 +31,11 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 
 
 def escape(text: str) -> str:
-    return "".join(map(_character, re.sub("-(?=-)", "-\0", text)))
+    # Two hyphens would join into a dash.
+    return "{}".join("".join(map(_character, piece)) for piece in re.split("(?<=-)(?=-)", text))
 
 
 def _character(character: str) -> str:
-    if character == "\0":  # between hyphens, which would join into a dash
-        return "{}"
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
     parts = unicodedata.normalize("NFD", character)
@@ -45,38 +47,46 @@ def _character(character: str) -> str:
 def render_latex(findings: Findings, tables: Sequence[Table]) -> str:
     lines = [r"% Needs \usepackage{booktabs}.", *(f"% {escape(note)}" for note in findings.caveats)]
     for table in tables:
+        grid = [
+            table.header,
+            *([name, *(cell.replace("(n=", "(") for cell in cells)] for name, *cells in table.rows),
+        ]
+        turned = [list(column) for column in zip(*grid, strict=True)]
+        turned[0][0] = table.corner
+        blocks = _blocks(grid)
+        if max(_widths(turned)) <= _NAME_WIDTH and len(_blocks(turned)) < len(blocks):
+            blocks = _blocks(turned)
         lines += ["", r"\begin{table}[tbp]", r"\centering", rf"\caption{{{escape(table.caption)}}}"]
         lines += [r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}"]
-        lines += ["\n\\par\\medskip\n".join(_tabular(table, columns) for columns in _column_blocks(table))]
-        lines += [r"\end{table}"]
+        lines += ["\n\\par\\medskip\n".join(map(_tabular, blocks)), r"\end{table}"]
     return "\n".join(lines) + "\n"
 
 
-def _widths(table: Table) -> list[int]:
-    return [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+def _widths(grid: Grid) -> list[float]:
+    """In widths of a digit; punctuation is narrower."""
+    return [
+        max(len(cell) - 0.4 * sum(map(cell.count, " .,[]()")) for cell in column)
+        for column in zip(*grid, strict=True)
+    ]
 
 
-def _column_blocks(table: Table) -> list[list[int]]:
+def _blocks(grid: Grid) -> list[Grid]:
     """Columns that would run off the page continue in a block below."""
-    first, *widths = _widths(table)
-    blocks: list[list[int]] = []
-    room = 0
+    first, *widths = _widths(grid)
+    groups: list[list[int]] = []
+    room = 0.0
     for column, width in enumerate(widths, start=1):
-        if width > room:
-            blocks.append([0])
+        if width + _GUTTER > room:
+            groups.append([0])
             room = _LINE_WIDTH - min(first, _NAME_WIDTH)
-        blocks[-1].append(column)
-        room -= width + 1
-    return blocks
+        groups[-1].append(column)
+        room -= width + _GUTTER
+    return [[[row[column] for column in group] for row in grid] for group in groups]
 
 
-def _tabular(table: Table, columns: list[int]) -> str:
-    wraps = _widths(table)[0] > _NAME_WIDTH
-
-    def line(row: list[str]) -> str:
-        name, *cells = (escape(row[column]) for column in columns)
-        return " & ".join([rf"\raggedright {name}" if wraps else name, *cells]) + r" \\"
-
-    layout = ("p{16em}" if wraps else "l") + "r" * (len(columns) - 1)
-    head = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.header), r"\midrule"]
-    return "\n".join([*head, *map(line, table.rows), r"\bottomrule", r"\end{tabular}"])
+def _tabular(grid: Grid) -> str:
+    wraps = _widths(grid)[0] > _NAME_WIDTH
+    header, *rows = (r"\raggedright " * wraps + " & ".join(map(escape, row)) + r" \\" for row in grid)
+    layout = ("p{16em}" if wraps else "l") + "r" * (len(grid[0]) - 1)
+    lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}"])

@@ -33,9 +33,9 @@ def _centres(aggregate: Aggregate, looks: Mapping[str, Look]) -> Picture:
             axes, {method: aggregate.bootstraps[method].estimate(centre) for method in looks}, looks
         )
         axes.set(title=title, xlabel="Normalised score")
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     caption = f"The interquartile mean of all runs, and the median and mean of the task means, {_INTERVALS}."
-    return save(figure, "aggregate", "Across environments", caption)
+    return save(figure, "aggregate", "Aggregate scores", caption)
 
 
 def _profiles(aggregate: Aggregate, looks: Mapping[str, Look]) -> Picture:
@@ -67,8 +67,8 @@ def _improvement(aggregate: Aggregate, baseline: str, looks: Mapping[str, Look])
 def _rows_of_arms(
     methods: list[str], width: float, count: int, extra_lines: int = 0
 ) -> tuple[Figure, list[Axes]]:
-    labels = [wrapped(method, min(0.45 * width, 2.2)) for method in methods]
-    row_height = 0.08 + LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
+    labels = [wrapped(method, min(0.53 * width, 2.2)) for method in methods]
+    row_height = 0.08 + 0.8 * LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
     height = 0.75 + row_height * len(methods) + LINE_HEIGHT * extra_lines
     figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
     grid = [figure.add_subplot(1, count, place + 1) for place in range(count)]

@@ -1,6 +1,7 @@
 """index.html: one file, with its pictures inside and no script."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
 
@@ -30,4 +31,5 @@ def render_page(
         looks=looks,
         decimals={env: return_decimals(comparison, env) for env in comparison.envs},
         number=number,
+        pieces=re.compile(r" (?=[\[(])").split,  # a cell may wrap before its interval and its seed count
     )

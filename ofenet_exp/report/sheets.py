@@ -6,12 +6,13 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.numerals import evident_marks, readings
 from ofenet_exp.report.trials import clean_label
+from ofenet_exp.text import counted
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
@@ -130,7 +131,7 @@ def read_sheet(path: Path, text_columns: Sequence[str], numeric: Sequence[str], 
         if len(cells) < width or any(cells[len(header) :]):
             raise sheet.error(
                 -1,
-                f"this row has {len(cells)} cells, and the header has {len(header)}. "
+                f"this row has {counted(len(cells), 'cell')}, and the header has {len(header)}. "
                 f"Mend or delete it; a cell that holds {delimiter!r} needs quotes.",
             )
         for name, place in places.items():
@@ -183,11 +184,17 @@ def _rows(path: Path, text: str, delimiter: str) -> Rows:
 def write_sheet(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run as a formula gets an apostrophe."""
 
-    def spell(cell: str | float | None) -> str:
-        if not isinstance(cell, str):
-            return "" if cell is None else repr(cell)
-        text = f"'{cell}" if _FORMULA.match(cell) else cell
-        # Semicolons are quoted too, since a European spreadsheet would start a new cell at one.
-        return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
+    return "".join(",".join(map(_spelled, row)) + "\n" for row in (header, *rows))
 
-    return "".join(",".join(map(spell, row)) + "\n" for row in (header, *rows))
+
+def _spelled(cell: str | float | None) -> str:
+    if isinstance(cell, str):
+        return _guarded(cell)
+    return "" if cell is None else repr(cell)
+
+
+@lru_cache(maxsize=1024)
+def _guarded(cell: str) -> str:
+    text = f"'{cell}" if _FORMULA.match(cell) else cell
+    # Semicolons are quoted too, since a European spreadsheet would start a new cell at one.
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text

@@ -23,26 +23,29 @@ class Table:
     caption: str
     header: list[str]
     rows: list[list[str]]  # each starts with an arm's name
+    corner: str  # what the other columns are, for when they become rows
 
 
 def build_tables(findings: Findings) -> list[Table]:
     comparison, baseline = findings.comparison, findings.baseline
     envs, methods = comparison.envs, comparison.methods
     doubts = "".join(f" {warning}" for warning in seed_warnings(comparison))
-    seeds = "n counts seeds"
+    seeds = "Seed counts are in parentheses"
     if any(cell.left_out for cell in comparison.cells.values()):
-        seeds += "; in n=2/3, one of three runs has no score at that step and is left out"
+        seeds += "; 2/3 means that one of three runs has no score at that step and is left out"
     when = at_steps(comparison, envs)
     returns = [[method, *(_return(findings, method, env) for env in envs)] for method in methods]
     caption = f"Mean return {when} ± half of its 95% Student's t interval. {seeds}.{doubts}"
-    tables = [Table("Final return", caption, ["Arm", *envs], returns)]
+    tables = [Table("Final return", caption, ["Arm", *envs], returns, "Environment")]
     if others := [method for method in methods if method != baseline]:
         differences = [[method, *(_difference(findings, method, env) for env in envs)] for method in others]
         caption = (
             f"Mean return minus that of {baseline} {when}, with Welch's 95% interval. "
-            f"n counts the arm's seeds, then the baseline's.{doubts}"
+            f"In parentheses: the arm's seed count, then the baseline's.{doubts}"
         )
-        tables.append(Table("Difference from the baseline", caption, ["Arm", *envs], differences))
+        tables.append(
+            Table("Difference from the baseline", caption, ["Arm", *envs], differences, "Environment")
+        )
     if len(findings.aggregate.envs) > 1:
         tables.append(_across_environments(findings, doubts))
     return tables
@@ -86,4 +89,4 @@ def _across_environments(findings: Findings, doubts: str) -> Table:
         f"seeds on each environment; the baseline is {baseline}. {scaling_rule(across)}{doubts}"
     )
     header = ["Arm", "n", "IQM", "Median", "Mean", "IQM − baseline", "P(beats baseline)"]
-    return Table("Across environments", caption, header, rows)
+    return Table("Across environments", caption, header, rows, "Measure")

@@ -1,5 +1,6 @@
 """A trial is one seed of one arm on one environment, whether it came from a run folder or a CSV."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -56,7 +57,7 @@ class Trial:
 
 def clean_label(text: str) -> str:
     """One line with single spaces, so that a label is the same in every file that holds it."""
-    return " ".join(printable(text).split())
+    return " ".join(printable(unicodedata.normalize("NFC", text)).split())
 
 
 def merge_repeats(trials: Iterable[Trial]) -> tuple[list[Trial], list[str]]:

@@ -1,0 +1,98 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from ofenet_exp.report import estimates
+from ofenet_exp.report.estimates import Bootstrap
+
+SAMPLES = [np.random.default_rng(seed).normal(seed, 1 + seed, 2 + 2 * seed) for seed in range(5)]
+
+
+def tasks(*samples):
+    return [np.array(sample, dtype=float) for sample in samples]
+
+
+def test_mean_interval_by_hand():
+    # t(0.975, 2) = 4.3027, and the standard error is 1 / sqrt(3).
+    assert estimates.mean_interval(np.array([1.0, 2, 3])) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)
+
+
+@pytest.mark.parametrize("level", [0.95, 0.99])
+def test_welch_agrees_with_scipy(level):
+    for first, second in itertools.permutations(SAMPLES, 2):
+        expected = stats.ttest_ind(first, second, equal_var=False).confidence_interval(level)
+        found = estimates.welch_difference(first, second, level)
+        assert found == pytest.approx((first.mean() - second.mean(), *expected))
+
+
+def test_seeds_that_all_agree_give_an_interval_of_no_width():
+    assert estimates.welch_difference(*tasks([500, 500], [200, 200])) == (300, 300, 300)
+
+
+def test_one_seed_anywhere_gives_no_interval():
+    lone, full = tasks([1, 2, 3], [4]), tasks([0, 1, 2], [3, 5])
+    assert estimates.mean_interval(lone[1]) == (4, None, None)
+    assert estimates.welch_difference(full[1], lone[1]) == (0, None, None)
+    assert Bootstrap(lone).estimate("iqm") == (2.5, None, None)
+    assert Bootstrap(full).iqm_minus(Bootstrap(lone)) == (-0.5, None, None)
+    assert estimates.probability_of_improvement(full, lone).low is None
+    assert estimates.performance_profile(lone, np.array([0.0]))[1] is None
+
+
+def test_centres_by_hand():
+    # Pooled: 0 1 | 2 3 4 10 | 20 100. Task means: 1, 3.5 and 130 / 3.
+    found = estimates.centres(tasks([0, 1, 2], [3, 4], [10, 20, 100]))
+    assert found == pytest.approx({"iqm": 4.75, "median": 3.5, "mean": (4.5 + 130 / 3) / 3})
+
+
+@pytest.mark.parametrize("count", range(1, 10))
+def test_iqm_trims_as_scipy_does(count):
+    sample = SAMPLES[4][:count]
+    assert estimates.centres([sample])["iqm"] == pytest.approx(stats.trim_mean(sample, 0.25))
+
+
+def test_bootstrap_agrees_with_scipy():
+    samples = SAMPLES[2:]
+
+    def iqm(*parts, axis):
+        return stats.trim_mean(np.concatenate(parts, axis=axis), 0.25, axis=axis)
+
+    expected = stats.bootstrap(samples, iqm, method="percentile", random_state=1).confidence_interval
+    assert Bootstrap(samples).estimate("iqm")[1:] == pytest.approx(expected, abs=0.08)
+
+
+def test_runs_are_resampled_within_their_own_task():
+    assert Bootstrap(tasks([0, 0, 0, 0], [10, 10, 10, 10])).estimate("iqm") == (5, 5, 5)
+
+
+def test_two_arms_are_resampled_independently():
+    arm = Bootstrap(tasks(range(20), range(20)))
+    _, low, high = arm.estimate("iqm")
+    gap = arm.iqm_minus(Bootstrap(tasks(range(20), range(20))))
+    assert gap.high - gap.low == pytest.approx(np.sqrt(2) * (high - low), rel=0.06)
+
+
+def test_probability_of_improvement_by_hand():
+    # The first task has one win, one tie and two losses of four; the second has only wins.
+    found = estimates.probability_of_improvement(tasks([1, 2], [7, 8, 9]), tasks([1, 3], [0, 1]))
+    assert found.value == pytest.approx((1.5 / 4 + 1) / 2)
+
+
+def test_probability_of_improvement_agrees_with_a_bootstrap_of_the_u_statistic():
+    ours, theirs = SAMPLES[4], SAMPLES[3]
+
+    def share(first, second, axis=-1):
+        return stats.mannwhitneyu(first, second, axis=axis, method="asymptotic").statistic / 80
+
+    interval = stats.bootstrap((ours, theirs), share, method="percentile", random_state=1).confidence_interval
+    found = estimates.probability_of_improvement([ours], [theirs])
+    assert found.value == pytest.approx(share(ours, theirs))
+    assert found[1:] == pytest.approx(interval, abs=0.03)
+
+
+def test_a_profile_weighs_tasks_equally():
+    shares, band = estimates.performance_profile(tasks([0, 1], [1, 2, 2, 2]), np.array([-1, 0.5, 1, 2]))
+    assert shares.tolist() == [1, 0.75, 0.375, 0]
+    assert band[:, 1].tolist() == [0.5, 1]
