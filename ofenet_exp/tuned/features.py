@@ -1,0 +1,112 @@
+"""The built-in extractors on the tuned path: OFENet's own update, and features for an agent."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.interfaces import Batch, Extractor, Metrics
+from ofenet_exp.nets.optimizer import Optimizer
+from ofenet_exp.tuned import dense
+from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.scratch import activations, fast_floats, zeros
+
+
+class Features:
+    """Rows: ones, observation, state features, action, action features. Without branches, the dummy's."""
+
+    def __init__(self, extractor: Extractor, action_size: int, stack: int, batch: int) -> None:
+        self.array = activations(stack, extractor.state_action_size, batch)
+        self.gradient = zeros(*self.array.a.shape)
+        self.action_rows = slice(1 + extractor.state_size, 1 + extractor.state_size + action_size)
+        self.z_sa, self.z = self.array.a, self.array.a[:, : self.action_rows.start]
+        self.action = self.array.a[:, self.action_rows]
+        self.passes: list[dense.Pass] = []
+
+    def encode(self, obs: np.ndarray) -> None:
+        """`obs` is [stack, batch, entries], as the buffer gives it."""
+        self.z[:, 1 : 1 + obs.shape[-1]] = obs.mT
+        if self.passes:
+            self.passes[0].forward()
+
+    def encode_action(self, action: np.ndarray) -> None:
+        """`action` is [stack, entries, batch]."""
+        self.action[:] = action
+        if self.passes:
+            self.passes[1].forward()
+
+    def action_gradient(self, gradient: np.ndarray) -> np.ndarray:
+        """From the gradient of the rows from the action on, the action's whole gradient."""
+        self.gradient.a[:, self.action_rows.start :] = gradient
+        if self.passes:
+            self.passes[1].backward(self.action_rows)
+        return self.gradient.a[:, self.action_rows]
+
+
+class TunedOFENet:
+    def __init__(self, extractor: OFENet) -> None:
+        assert isinstance(extractor.optimizer, Optimizer)
+        self._extractor = extractor
+        self._branches = [dense.Branch(extractor.state_branch), dense.Branch(extractor.action_branch)]
+        self._action_size = self._branches[1].start - 1 - extractor.state_size
+        self._head_shape = (extractor.target_dim, 1 + extractor.state_action_size)
+        self._sizes = [*(branch.size for branch in self._branches), self._head_shape[0] * self._head_shape[1]]
+        self._adam = FlatAdam(extractor.optimizer, [sum(self._sizes)], self.parameter_views)
+        self.gradient = torch.zeros(sum(self._sizes))
+        self._step = self._adam.stepper(self.gradient)
+        self._weights, head = self._carve(self._adam.weights)
+        self._gradients, head_gradient = self._carve(self.gradient)
+        self._head, self._head_gradient = head.numpy(), head_gradient.numpy()
+
+        self._training = Features(extractor, self._action_size, 1, extractor.batch_size)
+        self._training.passes = [
+            dense.Pass(branch, parts.matrix, self._training.array, self._training.gradient, training=parts)
+            for branch, parts in zip(self._branches, self._weights, strict=True)
+        ]
+        self._norm = self._branches[0].norm is not None
+        self._folded = [parts.matrix.clone() if self._norm else parts.matrix for parts in self._weights]
+        self._stale = True
+        extractor.register_load_state_dict_post_hook(lambda *_: setattr(self, "_stale", True))
+
+    def _carve(self, flat: Tensor) -> tuple[list[dense.Parts], Tensor]:
+        *pieces, head = flat.split_with_sizes(self._sizes)
+        parts = [branch.carve(piece) for branch, piece in zip(self._branches, pieces, strict=True)]
+        return parts, head.view(self._head_shape)
+
+    def parameter_views(self, flat: Tensor) -> list[Tensor]:
+        (state, action), head = self._carve(flat)
+        views = self._branches[0].parameter_views(state) + self._branches[1].parameter_views(action)
+        return [*views, head[:, 1:], head[:, 0]]
+
+    def attach(self, features: Features) -> None:
+        """Make these features OFENet's, with the running statistics. They hold after each `refresh`."""
+        features.passes = [
+            dense.Pass(branch, matrix, features.array, features.gradient)
+            for branch, matrix in zip(self._branches, self._folded, strict=True)
+        ]
+
+    def refresh(self) -> None:
+        if self._stale and self._norm:
+            for branch, parts, folded in zip(self._branches, self._weights, self._folded, strict=True):
+                branch.fold(parts, folded)
+        self._stale = False
+
+    @fast_floats
+    def update(self, batch: Batch) -> Metrics:
+        features, (state, action) = self._training, self._training.passes
+        features.encode(batch.obs.numpy()[None])
+        features.encode_action(batch.action.numpy().T)
+        error = self._head @ features.z_sa[0]
+        error -= batch.next_obs.numpy()[:, : len(error)].T
+        loss = float(np.vdot(error, error)) / error.size
+
+        error *= 2 / error.size
+        learned = self._branches[0].start
+        np.matmul(error, features.z_sa[0].T, out=self._head_gradient)
+        np.matmul(self._head[:, learned:].T, error, out=features.gradient.a[0, learned:])
+        action.backward(slice(learned, features.action_rows.start), into=self._gradients[1])
+        state.backward(None, into=self._gradients[0])
+        self._adam.begin_step()
+        self._step()
+        self._stale = True
+        return {"loss/aux": loss}

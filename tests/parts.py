@@ -1,0 +1,41 @@
+"""Small agents built by hand, without a config."""
+
+import functools
+
+import numpy as np
+import torch
+
+from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.extractors.dummy import Dummy
+from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.interfaces import Setup, Spaces, Transition
+from ofenet_exp.nets.optimizer import Optimizer
+
+
+def make_setup(obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), max_transitions=1000):
+    options = dict(optimizer)
+    kind = options.pop("kind", torch.optim.Adam)
+    defaults = {} if kind is torch.optim.SGD else {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+    factory = functools.partial(Optimizer, kind, {"lr": 3e-4, **defaults, **options})
+    return Setup(Spaces(obs_size, action_size), factory, torch.device(device), num_envs, max_transitions)
+
+
+def make_agent(ofenet=None, obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), **settings):
+    torch.manual_seed(0)
+    setup = make_setup(obs_size, action_size, num_envs, device, optimizer)
+    small = {"layers": 2, "units": 4, "batch_size": 8}
+    extractor = Dummy(setup) if ofenet is None else OFENet(setup, **{**small, **ofenet})
+    small = {"n_critics": 4, "utd": 3, "hidden": [8, 8], "batch_size": 8}
+    return REDQ(setup, extractor, **{**small, **settings}).to(device)
+
+
+def fill(agent, steps):
+    generator, envs = np.random.default_rng(0), agent.buffer.num_envs
+    obs_size, action_size = agent.buffer.widths[:2]
+    ended = np.ones(envs, bool)
+    for _ in range(steps):
+        obs, next_obs = generator.normal(size=(2, envs, obs_size))
+        action, reward = generator.uniform(-1, 1, (envs, action_size)), generator.normal(size=envs)
+        terminated, truncated = generator.random((2, envs)) < 0.1
+        agent.observe(Transition(obs, action, reward, next_obs, terminated, truncated, first=ended))
+        ended = terminated | truncated

@@ -1,0 +1,32 @@
+"""Agents and extractors as users write them."""
+
+import torch
+
+from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.interfaces import Extractor
+
+
+class TimidREDQ(REDQ):
+    def act(self, obs):
+        return 0.5 * super().act(obs)
+
+
+class Fourier(Extractor):
+    def __init__(self, setup, *, features: int = 8, scale: float = 1.0):
+        super().__init__()
+        self.register_buffer("basis", scale * torch.randn(setup.spaces.obs_size, features))
+        self.state_size = setup.spaces.obs_size + features
+        self.state_action_size = self.state_size + setup.spaces.action_size
+
+    def encode(self, obs):
+        return torch.cat([obs, (obs @ self.basis).sin()], dim=-1)
+
+    def encode_action(self, z, action):
+        return torch.cat([z, action], dim=-1)
+
+
+class LaterFourier(Fourier):
+    """Fourier as a later release might have it, with one more setting."""
+
+    def __init__(self, setup, *, features: int = 8, scale: float = 1.0, phase: float = 0):
+        super().__init__(setup, features=features, scale=scale)
