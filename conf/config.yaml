@@ -29,6 +29,7 @@ wandb:
   mode: auto
   project: ofenet-exp
   entity: null
+tensorboard: false
 
 # The papers' sizes, for whatever an environment's file leaves out.
 # A preset acts only through the keys that refer to it, and is not stored with a run.

@@ -13,6 +13,7 @@ _COMMANDS = {
     "status": ("ofenet_exp.sweep.status", "show each run's state, and the arms' results"),
     "cancel": ("ofenet_exp.sweep.cancel", "stop a sweep; its runs stay resumable"),
     "prune": ("ofenet_exp.sweep.prune", "free the replay buffers of finished runs"),
+    "sync": ("ofenet_exp.sweep.sync", "send runs to wandb, and save a workspace that compares the arms"),
     "report": ("ofenet_exp.report.command", "write tables, figures and a page from runs and score CSVs"),
     "eval": ("ofenet_exp.training.playback", "play a saved policy, and record a video"),
 }

@@ -9,7 +9,9 @@ from ofenet_exp.sweep.compose import Composer
 from ofenet_exp.sweep.estimate import estimate
 from ofenet_exp.sweep.expand import expand
 from ofenet_exp.sweep.flags import ConfigSource
+from ofenet_exp.sweep.local import LocalLauncher
 from ofenet_exp.sweep.plan import Plan, make_plan
+from ofenet_exp.tracking import mirror, settings
 from ofenet_exp.training.assemble import arguments, locate
 
 
@@ -26,6 +28,7 @@ def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -
         raise UsageError(*composer.problems)
     plan = make_plan(requested)
     plan.notes[:0] = checker.notes
+    plan.problems += settings.problems(plan.shared)
     launcher = locate(plan.shared["launcher"])(**arguments(plan.shared["launcher"]))
     if problems := [*composer.problems, *plan.problems, *launcher.check(plan)]:
         raise UsageError(*problems)
@@ -40,9 +43,19 @@ def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
     if plan.shared["dry_run"]:
         print(estimate(plan, launcher.at_once(plan)) if plan.pending else "There is nothing to train.")
         return 0
-    if plan.pending and (exit_status := launcher.launch(plan)) is not None:
+    if plan.pending and (exit_status := _launch(launcher, plan)) is not None:
         return exit_status
     return _conclude(plan)
+
+
+def _launch(launcher: Any, plan: Plan) -> int | None:
+    if not isinstance(launcher, LocalLauncher):  # each of its workers starts a mirror of its own
+        return launcher.launch(plan)
+    to_be_set_aside = [planned.replaces for planned in plan.runs if planned.replaces]
+    with mirror.for_sweep(plan.shared, [planned.run for planned in plan.runs], to_be_set_aside) as shared:
+        exit_status = launcher.launch(plan)
+        shared.hurried = lambda: exit_status is not None
+    return exit_status
 
 
 def _conclude(plan: Plan) -> int:

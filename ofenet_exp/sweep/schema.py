@@ -12,6 +12,7 @@ from annotated_types import Ge, Le, Lt, MinLen
 from pydantic import AfterValidator
 
 from ofenet_exp.interfaces import Count, Rate, Size
+from ofenet_exp.tracking.settings import project_name
 
 
 def _folder_name(name: str) -> str:
@@ -46,6 +47,7 @@ class TopLevel:
     backend: Literal["auto", "autograd", "cuda_graph"] = "auto"
     dry_run: bool = False
     rerun: Literal["none", "diverged", "all"] = "none"
+    tensorboard: bool = False
 
 
 @dataclass
@@ -68,7 +70,7 @@ class Train:
 @dataclass
 class Wandb:
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    project: Text = "ofenet-exp"
+    project: Annotated[Text, AfterValidator(project_name)] = "ofenet-exp"
     entity: Text | None = None
 
 

@@ -16,6 +16,7 @@ from ofenet_exp.runs import provenance
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
+from ofenet_exp.tracking import mirror
 from ofenet_exp.training.assemble import choose_device
 from ofenet_exp.training.progress import Pace
 from ofenet_exp.training.trainer import Row, Trainer, crossed
@@ -36,7 +37,7 @@ def use_threads(count: int) -> None:
 
 def train(run: Run, stop_reason: StopReason = lambda: None, device: str | None = None) -> State:
     """Train until the run finishes, diverges, or `stop_reason` gives one. The caller holds the run's lock."""
-    with contextlib.ExitStack() as cleanup:
+    with mirror.for_run(run, stop_reason), contextlib.ExitStack() as cleanup:
         stretch = Stretch(run, stop_reason, device)
         try:
             stretch.open(cleanup)

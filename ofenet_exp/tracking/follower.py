@@ -1,0 +1,220 @@
+"""The process that watches runs' folders and copies what appears there. `mirror` starts and ends it.
+
+When wandb fails, the process replaces itself with a fresh one in the next mode down, since nothing less
+is sure to free it of a stuck client.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.folder import Run
+from ofenet_exp.text import printable
+from ofenet_exp.tracking import patience
+from ofenet_exp.tracking.patience import WandbFailed, calling_wandb
+from ofenet_exp.tracking.snapshot import Snapshot, claim
+
+if TYPE_CHECKING:
+    from ofenet_exp.tracking.board import BoardCopy
+    from ofenet_exp.tracking.wandb_copy import WandbCopy
+
+_POLL_SECONDS = 1.0
+# A long record is read less often, which keeps reading it to about 0.3% of a core.
+_ROWS_READ_PER_SECOND = 500
+_BOARD = "tensorboard"
+
+
+class Follower:
+    """Keeps one run's copies up to date. It holds the run's claim while it has a copy open."""
+
+    def __init__(self, run: Run, mode: str, orders: dict[str, Any], warning: str) -> None:
+        self._run, self._mode, self._orders, self._warning = run, mode, orders, warning
+        self._claim: BinaryIO | None = None
+        self._live: WandbCopy | None = None
+        self._board: BoardCopy | None = None
+        self._seen: tuple[int, int] | None = None
+        self._due = 0.0
+        self._said: set[str] = set()
+        self.project_url: str | None = None
+
+    def poll(self, goodbye: dict[str, Any] | None) -> None:
+        try:
+            written = (self._run.path / "status.json").stat()
+        except OSError:
+            return
+        version = (written.st_ino, written.st_mtime_ns)
+        if goodbye is None and time.monotonic() < self._due:
+            return
+        if version == self._seen and not self._claim:
+            return
+        try:
+            if self._look(goodbye):
+                self._seen = version
+        except (UsageError, OSError) as error:
+            self._seen = version
+            self._say(f"warning: this run is not being mirrored: {printable(str(error))}")
+
+    def _say(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            with contextlib.suppress(OSError), self._run.log_path.open("a") as log:
+                print(message, file=log)
+
+    def _look(self, goodbye: dict[str, Any] | None) -> bool:
+        """False if it is worth another look though nothing changes."""
+        status = self._run.status()
+        if status.get("uid") in self._orders["ignored_uids"]:
+            return True
+        if status["state"] == "running" and goodbye and goodbye["failure"] and self._is_parents(status):
+            status = {**status, "state": "failed", "reason": goodbye["failure"]}
+        # Nobody watches offline files, so they are written in one piece when a stretch ends.
+        watched = self._mode == "online" or self._orders["tensorboard"] or self._warning
+        waiting = status["state"] == "queued" or (status["state"] == "running" and (goodbye or not watched))
+        if waiting and not self._claim:
+            return True
+        snapshot = Snapshot.take(self._run, status)
+        if not (snapshot.started or self._claim):
+            return True
+        self._claim = self._claim or claim(self._run)
+        if not self._claim:
+            return False
+        if self._warning:
+            self._say(self._warning)
+        self._due = time.monotonic() + len(snapshot.rows) / _ROWS_READ_PER_SECOND
+        if self._orders["tensorboard"]:
+            self._copy_to_board(snapshot)
+        if self._mode != "disabled":
+            self._copy_to_wandb(snapshot)
+        if not snapshot.running:
+            self._claim.close()
+            self._claim = None
+        return True
+
+    def _is_parents(self, status: dict[str, Any]) -> bool:
+        return status.get("pid") == self._orders["parent"]
+
+    def _copy_to_board(self, snapshot: Snapshot) -> None:
+        from ofenet_exp.tracking.board import BoardCopy
+
+        if not self._board and snapshot.is_delivered(_BOARD):
+            return
+        self._board = self._board or BoardCopy()
+        self._board.update(snapshot)
+        if not snapshot.running:
+            self._board.close()
+            self._board = None
+            snapshot.mark_delivered(_BOARD)
+
+    def _copy_to_wandb(self, snapshot: Snapshot) -> None:
+        from ofenet_exp.tracking import wandb_copy
+
+        online = self._mode == "online"
+        with calling_wandb():
+            destination = wandb_copy.destination(snapshot.config) if online else wandb_copy.OFFLINE
+        if not self._live and snapshot.is_delivered(destination):
+            return
+        with calling_wandb():
+            if online:
+                self._send(snapshot)
+            elif not snapshot.running:
+                wandb_copy.write_offline(snapshot)
+        if not snapshot.running:
+            snapshot.mark_delivered(destination)
+
+    def _send(self, snapshot: Snapshot) -> None:
+        from ofenet_exp.tracking.wandb_copy import WandbCopy
+
+        if not self._live:
+            self._live = WandbCopy(snapshot, self._run.path)
+            self.project_url = self._live.project_url
+            self._say(f"wandb: {self.project_url}")
+        if snapshot.running:
+            self._live.update(snapshot)
+        else:
+            self._live.close(snapshot)
+            self._live = None
+
+
+def _read_orders() -> list[dict[str, Any]]:
+    """Standard input is a file that the parent appends to, and a restart can read again."""
+    whole_lines = os.pread(0, os.fstat(0).st_size, 0).split(b"\n")[:-1]
+    return [json.loads(line) for line in whole_lines]
+
+
+def _exit(status: int) -> NoReturn:
+    """Without wandb's exit hooks, which would wait for the server and call open runs finished."""
+    patience.kill_descendants(os.getpid())
+    os._exit(status)
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    _exit(1)
+
+
+def _settle(mode: str) -> str:
+    if mode == "disabled":
+        return mode
+    os.environ["WANDB_SILENT"] = "true"
+    if mode != "auto":
+        os.environ["WANDB_MODE"] = mode
+    with calling_wandb():
+        from ofenet_exp.tracking.wandb_copy import is_logged_in
+
+        if mode == "auto":
+            return "online" if is_logged_in() else "offline"
+    return mode
+
+
+def _restart(mode: str, error: WandbFailed, warning: str) -> NoReturn:
+    # SLURM's TERM reaches wandb's service too, and that is no reason to give up on the server.
+    if not signal.sigtimedwait([signal.SIGTERM], 0):
+        mode, outcome = ("disabled", "is off") if mode == "offline" else ("offline", "is offline")
+        warning = (
+            f"warning: wandb failed ({error}), and {outcome} from here on. Training is not affected, "
+            "and `ofenet sync` sends the rest."
+        )
+        print(warning, flush=True)
+    patience.kill_descendants(os.getpid())
+    os.environ.pop("WANDB_SERVICE", None)
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "ofenet_exp.tracking.follower", mode, warning])
+
+
+def main() -> NoReturn:
+    orders = _read_orders()[0]
+    threading.Thread(target=_end_with, args=[orders["parent"]], daemon=True).start()
+    mode, warning = sys.argv[1:] or (orders["mode"], "")
+    try:
+        mode = _settle(mode)
+        followers = [Follower(Run(Path(path)), mode, orders, warning) for path in orders["runs"]]
+        announced: set[str | None] = {None}
+        while True:
+            size = os.fstat(0).st_size
+            goodbye = next(iter(_read_orders()[1:]), None)
+            for follower in followers:
+                follower.poll(goodbye)
+                if follower.project_url not in announced:
+                    announced.add(follower.project_url)
+                    print(f"wandb: {follower.project_url}", flush=True)
+            if goodbye is not None:
+                _exit(0)
+            wake = time.monotonic() + _POLL_SECONDS
+            while time.monotonic() < wake and os.fstat(0).st_size == size:
+                time.sleep(0.05)
+    except WandbFailed as error:
+        _restart(mode, error, warning)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        _exit(1)

@@ -1,0 +1,130 @@
+"""A run's copy in wandb: on the server, or in offline files."""
+
+import bisect
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import wandb
+
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.metrics import Row
+from ofenet_exp.tracking import patience
+from ofenet_exp.tracking.snapshot import Snapshot
+
+OFFLINE = "offline"
+# This process is not the one that trains, so wandb has nothing to learn by watching it.
+_ONLY_WHAT_IS_LOGGED: dict[str, Any] = {
+    "console": "off",
+    "silent": True,
+    "symlink": False,
+    "save_code": False,
+    "disable_git": True,
+    "disable_job_creation": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
+
+
+def is_logged_in() -> bool:
+    """False too in a folder where `wandb offline` was run. It asks no server."""
+    return wandb.login(prompt=False, verify=False)
+
+
+def destination(config: Config) -> str:
+    settings = wandb.setup().settings
+    entity = config["wandb"]["entity"] or settings.entity or ""
+    return f"{settings.base_url}/{entity}/{config['wandb']['project']}"
+
+
+def default_entity() -> str:
+    return wandb.setup().settings.entity or wandb.Api().default_entity or ""
+
+
+def _rows_held(rows: list[Row], count: int, summary: Mapping[str, Any]) -> int:
+    """How many of the record's rows are among the `count` that wandb holds.
+
+    The two differ once a run is extended: its closing evaluation leaves the record, and stays in wandb.
+    The summary names a row that wandb holds, though not always the last.
+    """
+    if not {"_row", "_step", "step"} <= summary.keys():
+        return count
+    through_it = summary["_row"] + 1
+    later = bisect.bisect_right(rows, summary["step"], key=lambda row: row["step"])
+    if later < len(rows):
+        through_it = min(through_it, later)
+    return through_it + count - (summary["_step"] + 1)
+
+
+class WandbCopy:
+    """Opens the run's one wandb run, and adds to it the rows that it lacks."""
+
+    def __init__(
+        self, snapshot: Snapshot, folder: Path, *, online: bool = True, in_passing: bool = False
+    ) -> None:
+        """`in_passing` is for a caller that closes the copy without waiting for the run to end."""
+        run, config = snapshot.run, snapshot.config
+        with patience.limit(patience.seconds()):
+            self._remote = wandb.init(
+                id=snapshot.status["uid"],
+                resume="allow",
+                reinit="create_new",
+                mode="online" if online else "offline",
+                dir=folder,
+                entity=config["wandb"]["entity"],
+                project=config["wandb"]["project"],
+                group=run.arm,
+                name=f"{run.arm.rpartition('-')[0]} seed={run.seed}",
+                config=config,
+                settings=wandb.Settings(
+                    **_ONLY_WHAT_IS_LOGGED,
+                    init_timeout=2 * patience.seconds(),
+                    x_update_finish_state=not (in_passing and snapshot.running),
+                ),
+            )
+            self._remote.define_metric("step", hidden=True)
+            self._remote.define_metric("*", step_metric="step")
+            self._remote.define_metric("pretrain/loss", step_metric="pretrain/update")
+            # The server says what it has, since a killed process loses rows that it believed sent.
+            self._count, self._summary = self._remote.step, dict(self._remote.summary)
+        self._next_row = self.rows_sent = 0
+        self._outcome: dict[str, Any] = {}
+
+    @property
+    def project_url(self) -> str | None:
+        return self._remote.project_url
+
+    def update(self, snapshot: Snapshot) -> None:
+        rows, status = snapshot.rows, snapshot.status
+        first = max(self._next_row, _rows_held(rows, self._count, self._summary))
+        for index in range(first, len(rows)):
+            with patience.limit(patience.seconds()):
+                self._remote.log({**rows[index], "_row": index})
+            self._next_row, self.rows_sent = index + 1, self.rows_sent + 1
+        outcome = {key: status.get(key) for key in ("state", "reason", "notes", "commit")}
+        if outcome != self._outcome:
+            with patience.limit(patience.seconds()):
+                self._remote.summary.update(outcome)
+            self._outcome = outcome
+
+    def close(self, snapshot: Snapshot) -> None:
+        self.update(snapshot)
+        state = snapshot.status["state"]
+        with patience.limit(4 * patience.seconds()):
+            final = {name: value for row in snapshot.rows for name, value in row.items()}
+            # `step` stays that of the last row in wandb, for `_rows_held`.
+            self._remote.summary.update({name: value for name, value in final.items() if name != "step"})
+            if state in ("interrupted", "queued"):
+                self._remote.mark_preempting()
+            self._remote.finish(exit_code=0 if state == "finished" else 1)
+
+
+def write_offline(snapshot: Snapshot) -> None:
+    """The whole run as one offline folder, in place of those from before its last resume."""
+    earlier = list((snapshot.run.path / "wandb").glob("offline-run-*"))
+    WandbCopy(snapshot, snapshot.run.path, online=False).close(snapshot)
+    for folder in earlier:
+        shutil.rmtree(folder, ignore_errors=True)
