@@ -14,7 +14,7 @@ AWKWARD_LABELS = [
     "=SUM(A1)",
     "_$x^2$ \\input{a} ~",
     "[a](b) | *c* `d`",
-    '\'+1; @x, "y"',
+    '+1; @x, "y"',
     "# α--é 漢",
     "1. <script>alert(1)</script>",
 ]
