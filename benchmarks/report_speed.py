@@ -43,15 +43,17 @@ def write_sweep(sweep: Path) -> None:
         run.metrics_path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
-def measure(source: Path, out: Path) -> tuple[float, float]:
-    """Seconds and peak megabytes of the whole command, its imports included."""
+def measure(source: Path, out: Path) -> str:
+    """The cost of the whole command, its imports included."""
     command = [sys.executable, "-m", "ofenet_exp.cli", "report", str(source), "--out", str(out)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(command)} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    seconds, processor = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return f"{seconds:.1f} s ({processor:.1f} s of CPU), peak memory {megabytes:.0f} MB"
 
 
 def main() -> None:
@@ -60,8 +62,7 @@ def main() -> None:
         write_sweep(folder / "sweep")
         print(f"ofenet report, {ENVS * ARMS * SEEDS:,} runs of {EVALUATIONS} evaluations")
         for label, source, out in (("run folders", "sweep", "a"), ("a score CSV", "a/scores.csv", "b")):
-            seconds, megabytes = measure(folder / source, folder / out)
-            print(f"  from {label}: {seconds:.1f} s, peak memory {megabytes:.0f} MB")
+            print(f"  from {label}: {measure(folder / source, folder / out)}")
 
 
 if __name__ == "__main__":

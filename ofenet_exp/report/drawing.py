@@ -26,6 +26,7 @@ _DASHES = ("-", "--", "-.")
 _STYLE = {
     "font.size": 8,
     "axes.titlesize": 8,
+    "axes.titley": 1.0,  # placing it automatically measures every tick label again
     "xtick.labelsize": 7,
     "ytick.labelsize": 7,
     "legend.fontsize": 7.5,

@@ -1,12 +1,13 @@
 """Trials from run folders."""
 
-import json
 import math
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.trials import Series, Trial, clean_label
@@ -84,9 +85,9 @@ def _read_run(run: Run, method: str, arm: Arm, config: Config) -> Trial:
 
 
 def _read_rows(path: Path) -> list[Row]:
-    """The rows that a report draws. Parsing a file in one call is three times as fast as line by line."""
+    """The rows that a report draws. Parsing a sound file in one call is much faster than line by line."""
     try:
-        rows = json.loads(b"[%s]" % path.read_bytes().rstrip().replace(b"\n", b","))
+        rows = from_json(b"[%s]" % path.read_bytes().rstrip().replace(b"\n", b","))
     except (FileNotFoundError, ValueError):
         rows = None
     if rows is None or not all(isinstance(row, dict) and "step" in row for row in rows):

@@ -21,7 +21,9 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, points: Mapping[int, float] | Mapping[float, float]) -> "Series":
-        return cls(*np.array(sorted(points.items()), dtype=float).reshape(-1, 2).T)
+        x, y = np.fromiter(points, float), np.fromiter(points.values(), float)
+        order = x.argsort()
+        return cls(x[order], y[order])
 
 
 @dataclass(frozen=True, eq=False)
