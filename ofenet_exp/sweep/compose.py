@@ -12,6 +12,7 @@ import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -44,7 +45,7 @@ class Composer:
         setup_globals()
         search_path = create_config_search_path(str(source.folders[0]))
         for folder in source.folders[1:]:
-            search_path.append("command-line", f"file://{folder}")
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
         self._loader, self._name = ConfigLoaderImpl(search_path), source.name
         self.problems: list[str] = []
         self.options = functools.cache(self._options)
