@@ -13,13 +13,15 @@ from typing import Any, BinaryIO, Literal
 import yaml
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import launchers, locks
+from ofenet_exp.runs import launchers, locks, submissions
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 
 Config = dict[str, Any]
 Status = dict[str, Any]
 State = Literal["queued", "running", "interrupted", "finished", "failed", "diverged"]
 
+ACTIVE = ("queued", "running")
+UNFINISHED = (*ACTIVE, "interrupted")
 SET_ASIDE = "_set_aside"
 _SEED_FOLDER = re.compile(r"seed(\d+)")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -98,17 +100,20 @@ class Run:
         return status
 
     def status(self) -> Status:
-        """The status as it is now: a run whose worker or launcher has gone is `interrupted`."""
+        """The status as it is now: a run whose worker, launcher or SLURM job has gone is `interrupted`."""
         status = self.recorded_status()
         launcher = status.get("launcher")
-        if status["state"] not in ("queued", "running") or not launcher:
+        if status.get("slurm") and status["state"] in UNFINISHED:
+            now = submissions.join(self.sweep, status)
+        elif status["state"] not in ACTIVE or not launcher:
             return status
-        if self.is_locked() or (status["state"] == "queued" and launchers.is_alive(self.sweep, launcher)):
-            return status
-        latest = self.recorded_status()  # it may have ended between the first reading and the lock's
-        if latest != status:
-            return latest
-        return {**status, "state": "interrupted", "reason": "its launcher went away"}
+        elif self.is_locked() or (status["state"] == "queued" and launchers.is_alive(self.sweep, launcher)):
+            now = status
+        else:
+            now = {**status, "state": "interrupted", "reason": "its launcher went away"}
+        if now["state"] == "interrupted" and self.recorded_status() != status:
+            return self.status()  # it ended, or was taken up again, between the two looks
+        return now
 
     def update(self, *, durable: bool = False, **fields: Any) -> None:
         status = {**self.recorded_status(), **fields, "format": FORMAT, "updated": round(time.time(), 3)}
@@ -127,6 +132,16 @@ class Run:
     def lock(self, wait_s: float = 0.0) -> BinaryIO | None:
         self.path.mkdir(parents=True, exist_ok=True)
         return locks.acquire(self.path / ".lock", wait_s)
+
+    def lock_if_idle(self, wait_s: float = 1.0) -> BinaryIO | None:
+        """The lock, unless a launcher or a SLURM job has the run queued or running."""
+        while True:
+            before = self.recorded_status()
+            if self.status()["state"] in ACTIVE or not (lock := self.lock(wait_s)):
+                return None
+            if self.recorded_status() == before:
+                return lock
+            lock.close()
 
     def is_locked(self) -> bool:
         return locks.is_held(self.path / ".lock")
@@ -159,7 +174,7 @@ def find_runs(path: Path) -> list[Run]:
         seeds = {name for name in folders if _SEED_FOLDER.fullmatch(name)}
         found = [run for name in seeds if (run := Run(Path(parent, name))).exists()]
         runs += sorted(found, key=lambda run: run.seed)
-        skipped = {SET_ASIDE, *(run.path.name for run in found)}
+        skipped = {SET_ASIDE, submissions.FOLDER, *(run.path.name for run in found)}
         folders[:] = sorted(name for name in folders if name not in skipped and not name.startswith("."))
     if not runs:
         raise UsageError(f"There are no runs in {path}. Give a sweep's folder, such as multirun/default.")

@@ -63,7 +63,8 @@ class Display:
         if status["state"] == "finished":
             self.say(f"{summary.run_name(run, names)} finished: return {status['return']:,.1f}")
         elif status["state"] == "interrupted":
-            self.say(f"{summary.run_name(run, names)} interrupted at step {status['step']}")
+            cause = f": {status['reason']}" if status.get("job") else ""
+            self.say(f"{summary.run_name(run, names)} interrupted at step {status['step']}{cause}")
         else:
             self.say(
                 summary.trouble(run, status, names) + (_tail(run) if status["state"] == "failed" else "")

@@ -1,26 +1,24 @@
 """A bounded pool of worker processes on this machine."""
 
 import contextlib
-import os
-import signal
-import subprocess
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from types import FrameType
 from typing import BinaryIO, Literal
 
 from ofenet_exp.interfaces import Size
 from ofenet_exp.runs import launchers
+from ofenet_exp.runs.folder import ACTIVE
 from ofenet_exp.sweep import worker
 from ofenet_exp.sweep.display import Display
 from ofenet_exp.sweep.plan import Plan, PlannedRun
 from ofenet_exp.sweep.resources import Machine
+from ofenet_exp.sweep.supervision import WorkerProcess, catching
 from ofenet_exp.text import size
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 60.0
+_SLURM_POLL_SECONDS = 2.0
 
 
 class LocalLauncher:
@@ -66,30 +64,24 @@ class LocalLauncher:
         return None
 
 
-@dataclass
-class Job:
-    planned: PlannedRun
-    process: subprocess.Popen[bytes]
-    lock: BinaryIO
-    gpu: str | None
-
-
 class Pool:
     def __init__(
         self, pending: list[PlannedRun], workers: int, machine: Machine, launcher: str, display: Display
     ) -> None:
         self._waiting = deque(pending)
         self._workers, self._machine, self._launcher, self._display = workers, machine, launcher, display
-        self._jobs: list[Job] = []
+        self._jobs: list[WorkerProcess] = []
+        self._in_slurm: list[PlannedRun] = []
+        self._slurm_due = 0.0
         self._signals: list[int] = []
         self._began = time.time()
 
     def run(self) -> int | None:
         """Returns the signal that stopped it, if one did."""
-        with self._catching_signals():
+        with catching(worker.STOP_SIGNALS) as self._signals:
             try:
                 self._enqueue_all()
-                while (self._waiting or self._jobs) and not self._signals:
+                while (self._waiting or self._jobs or self._in_slurm) and not self._signals:
                     self._reap()
                     self._fill()
                     self._display.refresh()
@@ -98,27 +90,12 @@ class Pool:
                 self._stop()
         return self._signals[0] if self._signals else None
 
-    @contextlib.contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def remember(number: int, frame: FrameType | None) -> None:
-            self._signals.append(number)
-
-        before = {number: signal.getsignal(number) for number in worker.STOP_SIGNALS}
-        for number, handler in before.items():
-            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # respect nohup
-                signal.signal(number, remember)
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
     def _enqueue_all(self) -> None:
         for planned in self._waiting:
             if self._signals:
                 return
             planned.set_aside_if_restarted()
-            if planned.run.status()["state"] != "queued" and (lock := planned.run.lock()):
+            if lock := planned.run.lock_if_idle(wait_s=0):
                 with lock:
                     if self._is_to_train(planned):
                         planned.enqueue(launcher=self._launcher)
@@ -130,11 +107,20 @@ class Pool:
         return not (planned.is_settled() or failed_meanwhile)
 
     def _fill(self) -> None:
+        if time.monotonic() > self._slurm_due:
+            self._waiting.extend(self._in_slurm)
+            self._in_slurm, self._slurm_due = [], time.monotonic() + _SLURM_POLL_SECONDS
         busy = []
         while self._waiting and len(self._jobs) < self._workers and not self._signals:
             planned = self._waiting.popleft()
-            if not (lock := planned.run.lock()):
+            run, before = planned.run, planned.run.recorded_status()
+            if before.get("slurm") and run.status()["state"] in ACTIVE:
+                self._in_slurm.append(planned)
+            elif not (lock := run.lock()):
                 busy.append(planned)
+            elif run.recorded_status().get("slurm") != before.get("slurm"):  # submitted just now
+                lock.close()
+                self._in_slurm.append(planned)
             elif self._is_to_train(planned):
                 self._jobs.append(self._start(planned, lock))
             else:
@@ -142,45 +128,20 @@ class Pool:
         self._waiting.extendleft(reversed(busy))
         if busy and not self._jobs:
             self._display.say_once("Waiting for runs that another process is training.")
+        if self._in_slurm and not self._jobs:
+            self._display.say_once("Waiting for runs that are in SLURM. Ctrl-C leaves them there.")
 
-    def _start(self, planned: PlannedRun, lock: BinaryIO) -> Job:
+    def _start(self, planned: PlannedRun, lock: BinaryIO) -> WorkerProcess:
         planned.enqueue(launcher=self._launcher)
         load = Counter(job.gpu for job in self._jobs)
         gpu = min(self._machine.gpus_for(planned.config["device"]), key=load.__getitem__, default=None)
-        variables = {**os.environ, **worker.environment(planned.config["threads"])}
-        if gpu:
-            variables["CUDA_VISIBLE_DEVICES"] = gpu
-        command = worker.command(
-            planned.run, "--lock", str(lock.fileno()), "--device", "cuda" if gpu else "cpu"
-        )
-        # The worker inherits this mask, so a signal waits until it can be handled.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, worker.STOP_SIGNALS)
-        try:
-            with planned.run.log_path.open("ab") as log:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    env=variables,
-                    pass_fds=[lock.fileno()],
-                )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return Job(planned, process, lock, gpu)
+        device = "cuda" if gpu else "cpu"
+        return WorkerProcess(planned.run, lock, planned.config["threads"], gpu, "--device", device)
 
     def _reap(self) -> None:
-        for job in [job for job in self._jobs if job.process.poll() is not None]:
+        for job in [job for job in self._jobs if job.has_ended()]:
             self._jobs.remove(job)
-            run = job.planned.run
-            with job.lock, job.process:
-                status = run.recorded_status()
-                if status["state"] in ("queued", "running"):
-                    state: Literal["interrupted", "failed"] = "interrupted" if self._signals else "failed"
-                    status = {**status, "state": state, "reason": _cause_of_death(job.process.returncode)}
-                    with contextlib.suppress(OSError):
-                        run.mark(state, status["reason"], phase=None, seconds_left=None)
-            self._display.ended(run, status)
+            self._display.ended(job.run, job.conclude(was_stopped=bool(self._signals)))
 
     def _stop(self) -> None:
         if self._jobs:
@@ -203,12 +164,3 @@ class Pool:
                 status = run.recorded_status()
                 if lock and status["state"] == "queued" and status.get("launcher") == self._launcher:
                     run.mark("interrupted", "stopped before its turn")
-
-
-def _cause_of_death(exit_status: int) -> str:
-    if exit_status == worker.EXIT_DISK_FULL:
-        return worker.DISK_FULL
-    if exit_status >= 0:
-        return f"its process exited with status {exit_status}"
-    hint = " (by a user, or by the kernel for lack of memory)" if exit_status == -signal.SIGKILL else ""
-    return f"its process was killed by {signal.Signals(-exit_status).name}{hint}"

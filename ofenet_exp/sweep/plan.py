@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import uuid
 from collections import Counter
 from collections.abc import Iterable
@@ -10,13 +11,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs import submissions
+from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_label, flatten, show
 from ofenet_exp.sweep.checks import Checked
 from ofenet_exp.sweep.sections import with_later_keys
 from ofenet_exp.text import counted
 
-Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged"]
+Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
 _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
 
 
@@ -59,7 +61,7 @@ class PlannedRun:
             env=self.config["env"]["id"],
             label=arm_label(self.config),
             steps=self.config["train"]["steps"],
-            **{"launcher": None, "pid": None, "phase": None, "seconds_left": None, **owner},
+            **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
         )
 
 
@@ -105,7 +107,7 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
     if not run.exists() and "uid" not in status:
         return PlannedRun(run, checked, "new")
     if config["rerun"] == "all" or config["rerun"] == status["state"]:
-        if run.status()["state"] in ("queued", "running"):
+        if run.status()["state"] in ACTIVE:
             plan.problems.append(f"rerun={config['rerun']}: {run.path} is in use. Run `ofenet cancel` first.")
         return PlannedRun(run, checked, "restarted", replaces=status.get("uid"))
     if status["state"] == "diverged":
@@ -116,6 +118,7 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
     steps = config["train"]["steps"]
     if status["state"] == "finished" and status["step"] >= steps:
         return PlannedRun(run, checked, "finished", status["step"])
+    in_slurm = bool(status.get("slurm")) and _is_in_slurm(run.status(), steps, plan)
     if status.get("pruned"):
         plan.problems.append(
             f"train.steps={steps}: {run.path} was pruned at step {status['step']}, and cannot be extended. "
@@ -127,9 +130,26 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
                 f"Runs that began with threads={threads} keep it, since it changes their results."
             )
             config["threads"] = threads
-    return PlannedRun(
-        run, checked, "extended" if status["state"] == "finished" else "resumed", status["step"]
-    )
+    action: Action = "in SLURM" if in_slurm else "extended" if status["state"] == "finished" else "resumed"
+    return PlannedRun(run, checked, action, status["step"])
+
+
+def _is_in_slurm(status: Status, steps: int, plan: Plan) -> bool:
+    if status["state"] not in ACTIVE:
+        return False
+    if status.get("job_state") == submissions.UNKNOWN:
+        doubt = (
+            f"Runs of this sweep were submitted to SLURM, and may still be there: {status['job_reason']}. "
+            "Launch where squeue answers, or take the runs from their jobs with "
+            f"`ofenet cancel --force {shlex.quote(str(plan.sweep))}`."
+        )
+        plan.problems.append(doubt)
+    if status.get("steps") != steps:
+        plan.notes.append(
+            f"Runs that are in SLURM keep train.steps={status.get('steps')}. To change it, launch again "
+            "after they finish, or after `ofenet cancel`."
+        )
+    return True
 
 
 def _check_folder(sweep: Path, config: Config) -> list[str]:

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     statuses = {run: run.status() for run in find_runs(args.path)}
     names = summary.arm_names(statuses)
     if args.json:
-        empty = dict.fromkeys(("return", "seconds_left", "reason"))
+        empty = dict.fromkeys(("return", "seconds_left", "reason", "job", "job_state"))
         records = [
             {
                 "path": str(run.path),
@@ -32,9 +32,9 @@ def run(args: argparse.Namespace) -> int:
         ]
         print("[\n" + ",\n".join(map(json.dumps, records)) + "\n]")
         return 0
-    print(
-        table(summary.RUN_HEADER, [summary.run_row(run, status, names) for run, status in statuses.items()])
-    )
+    jobs = "job" if any("job_state" in status for status in statuses.values()) else ""
+    rows = [(*summary.run_row(run, s, names), summary.job_cell(s)) for run, s in statuses.items()]
+    print(table((*summary.RUN_HEADER, jobs), rows))
     print(f"\n{summary.arm_table(statuses, names)}\n")
     print(*summary.footnotes(statuses, names), summary.count_states(statuses), sep="\n")
     return 0

@@ -1,10 +1,12 @@
 """Runs and arms as text, from their status files alone."""
 
+import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from ofenet_exp.runs import submissions
 from ofenet_exp.runs.folder import Run, Status
 from ofenet_exp.runs.naming import Arm, name_arms
 from ofenet_exp.text import duration, printable, table
@@ -47,6 +49,12 @@ def run_row(run: Run, status: Status, names: Mapping[str, str]) -> tuple[str, ..
         _number(status.get("steps_per_s") if running else None),
         "-" if left is None else duration(left),
     )
+
+
+def job_cell(status: Status) -> str:
+    """An unfinished run's SLURM job, and why it waits."""
+    reason = status.get("job_state") != submissions.UNKNOWN and status.get("job_reason")
+    return " ".join(filter(None, [status.get("job"), status.get("job_state"), reason and f"({reason})"]))
 
 
 def count_states(statuses: Statuses) -> str:
@@ -104,5 +112,10 @@ def footnotes(statuses: Statuses, names: Mapping[str, str]) -> list[str]:
     for run, status in statuses.items():
         if status["state"] in ("failed", "diverged"):
             lines.append(trouble(run, status, names))
+        elif status["state"] == "interrupted" and os.path.exists(status.get("job_log", "")):
+            lines.append(
+                f"{run_name(run, names)} interrupted: {status['reason']}\n  log: {status['job_log']}"
+            )
         lines += [f"note: {run_name(run, names)}: {printable(note)}" for note in status.get("notes", ())]
-    return lines
+    doubts = {s["job_reason"] for s in statuses.values() if s.get("job_state") == submissions.UNKNOWN}
+    return lines + [f"note: runs in SLURM are shown as last recorded, since {doubt}." for doubt in doubts]

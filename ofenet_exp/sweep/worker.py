@@ -6,6 +6,7 @@ import errno
 import faulthandler
 import os
 import signal
+import socket
 import sys
 import threading
 import traceback
@@ -17,6 +18,8 @@ from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.provenance import CHECKOUT
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# SLURM sends it to every process of a job; it is for the job's supervisor to act on.
+TIME_WARNING = signal.SIGUSR2
 # A worker that is stuck in its simulator still ends this long after its launcher.
 _ORPHAN_SECONDS = 30
 EXIT_STATUS = {"finished": 0, "failed": 1, "diverged": 3, "interrupted": 4}
@@ -31,12 +34,16 @@ def command(run: Run, *options: str) -> list[str]:
     return [sys.executable, "-P", "-u", "-m", "ofenet_exp.sweep.worker", str(run.path), *options]
 
 
+def import_path() -> dict[str, str]:
+    """Makes a new process import the code that planned the run, even if another copy is installed."""
+    paths = [str(CHECKOUT), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if CHECKOUT else {}
+
+
 def environment(threads: int) -> dict[str, str]:
     """What a worker needs on top of its launcher's environment."""
     variables = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
-    if CHECKOUT:  # the code that planned the run, even if another copy is installed
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(CHECKOUT), os.environ.get("PYTHONPATH")]))
-    return variables
+    return {**variables, **import_path()}
 
 
 class StopRequest:
@@ -52,7 +59,8 @@ class StopRequest:
         for number in STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                 signal.signal(number, self.on_signal)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        signal.signal(TIME_WARNING, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*STOP_SIGNALS, TIME_WARNING))
 
     def follow_launcher(self) -> None:
         """The launcher holds the other end of standard input, which closes however it dies."""
@@ -70,12 +78,29 @@ class DiskFull(Exception):
     pass
 
 
-def work(run: Run, stop: StopRequest, device: str | None = None) -> State:
+def _check_gpu(run: Run, device: str, expected: bool) -> None:
+    """A login node has no GPU to check at submission, so the job is the first to find out."""
+    import torch
+
+    if device == "cpu" or torch.cuda.is_available():
+        return
+    blind = f"torch {torch.__version__} sees no GPU on {socket.gethostname()}"
+    if device != "auto":
+        raise UsageError(
+            f"device={device}: {blind}. Check its CUDA build against the node's driver, or use device=cpu"
+        )
+    if expected:
+        run.note(f"Its job has a GPU, but {blind}, so it trained on the CPU. device=cuda fails instead.")
+
+
+def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> State:
     """Train, and record how it ended. The caller holds the run's lock."""
     try:
-        sys.path.append(run.config()["origin"]["workdir"])
+        config = run.config()
+        sys.path.append(config["origin"]["workdir"])
         from ofenet_exp.training.stretch import train  # slow, so after the handlers are in place
 
+        _check_gpu(run, device or config["device"], expect_gpu)
         return train(run, lambda: stop.reason, device)
     except (Exception, SystemExit) as error:
         disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -94,6 +119,7 @@ def main() -> int:
     parser.add_argument("run", type=Path)
     parser.add_argument("--lock", type=int, required=True, help="the open file of the run's lock")
     parser.add_argument("--device")
+    parser.add_argument("--expect-gpu", action="store_true", help="note it if device=auto finds none")
     args = parser.parse_args()
     os.set_inheritable(args.lock, False)
     faulthandler.enable()
@@ -101,7 +127,7 @@ def main() -> int:
     stop.listen()
     stop.follow_launcher()
     try:
-        return EXIT_STATUS[work(Run(args.run), stop, args.device)]
+        return EXIT_STATUS[work(Run(args.run), stop, args.device, args.expect_gpu)]
     except DiskFull:
         return EXIT_DISK_FULL
 

@@ -1,0 +1,154 @@
+"""A sweep's SLURM job arrays, each with a folder `<sweep>/_slurm/<job name>/`, and the runs that they hold.
+
+A run's status names the one submission and task that may train it. Jobs are found by their unique name,
+which is on disk before `sbatch` is called: an id would be lost with a killed submitter, and ids are reused.
+"""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.runs import locks, scheduler
+from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
+
+FOLDER = "_slurm"
+UNKNOWN, VANISHED = "UNKNOWN", "VANISHED"
+# An old answer errs on the safe side, since a job that has gone stays gone.
+_FRESH_SECONDS = 5.0
+_TURN_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Submission:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def sweep(self) -> Path:
+        return self.path.parent.parent
+
+    @property
+    def lock_path(self) -> Path:
+        """Held from before the first run is marked until `sbatch` has returned."""
+        return self.path / ".lock"
+
+    def log_path(self, job: str) -> Path:
+        return self.path / ("jobs.log" if self.shares_one_log else f"{job}.log")
+
+    @property
+    def shares_one_log(self) -> bool:
+        """SLURM fills in no job id where the path has a backslash."""
+        return "\\" in str(self.path)
+
+    def read(self) -> dict[str, Any]:
+        """Empty if the record is missing or damaged: the folder's name is enough to find the jobs."""
+        path = self.path / "submission.json"
+        try:
+            record = json.loads(path.read_bytes())
+            found = record["format"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+            return {}
+        check_format(found, path)
+        return record
+
+    def write(self, **fields: Any) -> None:
+        record = {"format": FORMAT, **self.read(), **fields}
+        write_atomically(self.path / "submission.json", json.dumps(record, indent=1).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def turn(sweep: Path) -> Iterator[BinaryIO]:
+    """One process at a time submits or cancels a sweep's jobs."""
+    path = sweep / FOLDER / ".lock"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not (lock := locks.acquire(path, wait_s=1)):
+        print("Waiting for another command that is submitting or cancelling this sweep.", flush=True)
+        lock = locks.acquire(path, wait_s=_TURN_SECONDS)
+    if not lock:
+        raise UsageError(f"Another command has held {path} for {_TURN_SECONDS} s. End it, and try again.")
+    with lock:
+        yield lock
+
+
+class Queue:
+    """A sweep's jobs at one moment, from one call of `squeue`. `error` says why there was no answer."""
+
+    def __init__(self, sweep: Path, names: set[str]) -> None:
+        self._sweep = sweep
+        self.names = names | {path.name for path in (sweep / FOLDER).glob("[!.]*")}
+        # Before asking, so that no submission falls between the two looks.
+        self._submitting = {name for name in self.names if locks.is_held(self._submission(name).lock_path)}
+        self._records = {name: self._submission(name).read() for name in self.names}
+        self._copied = {name for name, record in self._records.items() if self._is_copied(record)}
+        self.error: str | None = None
+        try:
+            jobs = scheduler.jobs_named(sorted(self.names - self._copied))
+        except scheduler.SlurmError as error:
+            jobs, self.error = [], str(error)
+        self._jobs = {(job.name, job.task): job for job in sorted(jobs, key=lambda job: not job.ended)}
+        self.live = [job for job in jobs if not job.ended]
+        self.taken_at = time.monotonic()
+
+    def _submission(self, name: str) -> Submission:
+        return Submission(self._sweep / FOLDER / name)
+
+    def _is_copied(self, record: dict[str, Any]) -> bool:
+        """The jobs named in a copy of a sweep belong to the original."""
+        try:
+            return not self._sweep.samefile(record["sweep"])
+        except (OSError, KeyError):
+            return False
+
+    def join(self, status: dict[str, Any]) -> dict[str, Any]:
+        """An unfinished run's recorded status, corrected by what has become of its job."""
+        name, task = status["slurm"]["submission"], status["slurm"]["task"]
+        job = self._jobs.get((name, task))
+        array = job.array if job else self._records[name].get("array")
+        status = {**status, "job": None, "job_state": job.state if job else VANISHED}
+        if array:
+            status["job"] = f"{array}_{task}"
+            status["job_log"] = str(self._submission(name).log_path(status["job"]))
+        waiting = {**status, "state": "queued"}
+        as_recorded = waiting if status["state"] == "interrupted" else status
+        if name in self._copied:
+            gone = "its job trains the sweep that this one was copied from"
+        elif self.error:
+            return {**as_recorded, "job_state": UNKNOWN, "job_reason": self.error}
+        elif job and job.state in ("RUNNING", "COMPLETING"):
+            return as_recorded
+        elif job and not job.ended:
+            return {**waiting, "job_reason": None if job.reason == "None" else job.reason}
+        elif job:
+            gone = f"its job {job.id} ended as {job.state}"
+        elif name in self._submitting:
+            return {**as_recorded, "job_state": "SUBMITTING"}
+        elif array:
+            gone = f"its job {status['job']} vanished from the queue"
+        else:
+            gone = "its submission was cut short"
+        return {**status, "state": "interrupted", "reason": gone}
+
+
+_latest: dict[Path, Queue] = {}
+
+
+def look(sweep: Path, *names: str) -> Queue:
+    """Asks SLURM now, about the sweep's submissions and these. Later calls of `join` share the answer."""
+    known = _latest[sweep].names if sweep in _latest else set()
+    _latest[sweep] = Queue(sweep, known.union(names))
+    return _latest[sweep]
+
+
+def join(sweep: Path, status: dict[str, Any]) -> dict[str, Any]:
+    name, queue = status["slurm"]["submission"], _latest.get(sweep)
+    if not queue or name not in queue.names or time.monotonic() - queue.taken_at > _FRESH_SECONDS:
+        queue = look(sweep, name)
+    return queue.join(status)
