@@ -53,8 +53,10 @@ def run_row(run: Run, status: Status, names: Mapping[str, str]) -> tuple[str, ..
 
 def job_cell(status: Status) -> str:
     """An unfinished run's SLURM job, and why it waits."""
-    reason = status.get("job_state") != submissions.UNKNOWN and status.get("job_reason")
-    return " ".join(filter(None, [status.get("job"), status.get("job_state"), reason and f"({reason})"]))
+    words = [status.get("job"), status.get("job_state")]
+    if status.get("job_reason") and status["job_state"] != submissions.UNKNOWN:
+        words.append(f"({status['job_reason']})")
+    return " ".join(filter(None, words))
 
 
 def count_states(statuses: Statuses) -> str:

@@ -10,7 +10,7 @@ _SLURM_VARIABLES = ("SLURM_", "SBATCH_", "SRUN_", "SQUEUE_", "SCANCEL_", "SCONTR
 
 
 def _is_up(folder):
-    if not (folder / ".test-cluster").exists():
+    if os.geteuid() != 0 or not (folder / ".test-cluster").exists():
         return False
     try:
         return "= ofenet-test\n" in slurm("scontrol", "show", "config")
@@ -28,7 +28,7 @@ def cluster(monkeypatch):
     monkeypatch.chdir(TESTS)
     if not _is_up(folder):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("no test cluster is up: start it with `sudo tests/slurm/cluster.sh up`")
+        stop("no test cluster is up: as root, run `tests/slurm/cluster.sh up` and then the tests")
     yield
     if jobs := queue():
         subprocess.run(["scancel", *jobs], check=False)
