@@ -108,10 +108,27 @@ class MLP:
         gradient, active = self._to_first_layer(gradient, to_weights=True)
         self._weight_gradient(0, gradient, self._input, active)
 
-    def input_gradient(self, gradient: np.ndarray, first_row: int) -> np.ndarray:
-        gradient, active = self._to_first_layer(gradient, to_weights=False)
+    def add_input_gradient(self, gradient: np.ndarray, first_row: int, total: np.ndarray) -> None:
+        """Add to `total` the gradient of the inputs from `first_row` on, summed over the stack."""
         matrix = self._matrices[0][:, :, first_row:]
-        return np.matmul((matrix if active is None else matrix[:, active]).mT, gradient)
+        if self._may_skip[-2] and not gradient.all():
+            samples = np.flatnonzero(gradient)
+            total[:, samples] += matrix[0].T @ self._to_first_layer_for(samples, gradient)
+            return
+        gradient, active = self._to_first_layer(gradient, to_weights=False)
+        for member in np.matmul((matrix if active is None else matrix[:, active]).mT, gradient):
+            total += member
+
+    def _to_first_layer_for(self, samples: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Under a minimum, each critic matters for only some of the samples."""
+        hidden = self._space.hidden
+        result = torch.mul(self._last_column[0], torch.from_numpy(gradient[0].take(samples, axis=1)))
+        for index in reversed(range(len(hidden))):
+            units = hidden[index].units.a[0].take(samples, axis=1, mode="wrap")
+            relu_backward(result, torch.from_numpy(units), 0, grad_input=result)
+            if index:
+                result = torch.from_numpy(self._matrices[index][0, :, 1:].T @ result.numpy())
+        return result.numpy()
 
     def _to_first_layer(self, gradient: np.ndarray, to_weights: bool) -> tuple[np.ndarray, np.ndarray | None]:
         hidden, active = self._space.hidden, None
@@ -136,7 +153,7 @@ class MLP:
         if self._dropout:
             self._drop(layer.gradient, layer.dropped)
         if self._may_skip[index]:
-            active = np.flatnonzero(layer.units.t.amax(2).numpy())
+            active = np.flatnonzero(layer.units.a[0] @ layer.with_ones.a[0, 0])
             if len(active) <= (1 - _SKIP_MIN_SHARE) * layer.units.a.shape[1]:
                 return self._rows(layer.gradient.a, active, spare=0), active
         return layer.gradient.a, None

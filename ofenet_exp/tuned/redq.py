@@ -90,8 +90,7 @@ class Critics:
         for stack in self._stacks:
             if agent.actor_value == "mean":
                 values[stack.members] = stack.network.forward(z_sa)
-            for member in stack.network.input_gradient(shares[stack.members], first_row):
-                gradient += member
+            stack.network.add_input_gradient(shares[stack.members], first_row, gradient)
         return -float(np.vdot(values, shares)), gradient
 
 

@@ -1,0 +1,38 @@
+import argparse
+import os
+
+for library in ("OMP", "MKL", "OPENBLAS"):
+    os.environ[f"{library}_NUM_THREADS"] = "1"
+
+
+def main() -> None:
+    from benchmarks import command_speed, overhead, report_speed, training_speed
+    from ofenet_exp.runs import provenance
+
+    parts = {
+        "throughput": lambda: training_speed.throughput(args.device, args.rounds),
+        "cores": lambda: training_speed.two_cores(args.device, args.rounds),
+        "buffer": lambda: training_speed.full_buffer(args.device, args.rounds),
+        "overhead": lambda: overhead.bookkeeping(args.device),
+        "checkpoint": lambda: overhead.humanoid_checkpoint(args.device),
+        "commands": command_speed.main,
+        "report": report_speed.main,
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--rounds", type=int, default=9, help="turns of each contestant, 2 or more")
+    args = parser.parse_args()
+    if args.rounds < 2 or not set(args.parts) <= set(parts):
+        parser.error(f"choose 2 or more rounds, and parts from {', '.join(parts)}")
+    print(
+        f"{provenance.processor()}, {len(training_speed.CORES)} cores, {args.device}; {provenance.versions()}"
+    )
+    print("A spread is the median, then the quartiles, of interleaved turns.")
+    for name in args.parts or parts:
+        print(f"\n== {name}", flush=True)
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
