@@ -63,7 +63,8 @@ def section_signature(name: str, section: dict[str, Any]) -> Signature:
     if name in PLAIN_SECTIONS:
         return signature_of(PLAIN_SECTIONS[name])
     if "_target_" not in section:
-        raise UsageError(f"{name}._target_ is missing. The {name} file must name its class.")
+        remedy = "name its class, or start from another choice with `defaults: [CHOICE]`"
+        raise UsageError(f"{name}._target_ is missing. The {name} file must {remedy}.")
     return _built_signature(name, str(section["_target_"]))
 
 
