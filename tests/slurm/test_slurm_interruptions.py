@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 from slurm_support import (
     HELD,
@@ -93,7 +94,7 @@ def test_six_runs_survive_a_time_limit_a_preemption_and_a_cancel(tmp_path, brake
 
     for run in runs:
         assert_no_step_was_lost(run, interruptions=3)
-    assert_equal_to_local_runs(runs, tmp_path / "local", *STUDY)
+    assert_equal_to_local_runs(runs, tmp_path / "local", *STUDY, f"env.kwargs.brake={brake}")
 
 
 def test_a_run_survives_a_grace_time_and_a_job_that_is_killed_outright(tmp_path, brake):
@@ -106,7 +107,11 @@ def test_a_run_survives_a_grace_time_and_a_job_that_is_killed_outright(tmp_path,
     preempt_everything()  # SLURM would not requeue a job that just exits in its grace time
     await_crawls(runs, 2)
 
-    slurm("scancel", "--full", "--signal=KILL", job)
+    worker = psutil.Process(runs[0].recorded_status()["pid"])
+    supervisor = worker.parent()
+    supervisor.suspend()  # so that neither outlives the other long enough to record anything
+    worker.kill()
+    supervisor.kill()
     await_empty_queue()
     assert runs[0].recorded_status()["state"] == "running"
     (status,) = status_of(root)
@@ -115,7 +120,7 @@ def test_a_run_survives_a_grace_time_and_a_job_that_is_killed_outright(tmp_path,
 
     brake.unlink()
     assert launch_here(root, *sweep, "launcher.wait=true") == 0
-    assert_equal_to_local_runs(runs, tmp_path / "local", *STUDY)
+    assert_equal_to_local_runs(runs, tmp_path / "local", *STUDY, f"env.kwargs.brake={brake}")
 
 
 def test_requeues_without_progress_are_capped(tmp_path):
