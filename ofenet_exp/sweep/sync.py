@@ -74,8 +74,9 @@ def _wandb_session() -> Iterator[Path]:
             yield Path(scratch)
         finally:
             # Every run is closed or beyond help, and wandb's exit hook would wait for the server.
-            patience.kill_descendants(os.getpid())
-            with contextlib.suppress(Exception, patience.NoAnswer), patience.limit(5):
+            patience.kill_service(os.getpid())
+            # `teardown` tries to exit with the status of the service.
+            with contextlib.suppress(Exception, SystemExit, patience.NoAnswer), patience.limit(5):
                 wandb.teardown()
 
 

@@ -69,7 +69,9 @@ class Follower:
 
     def _look(self, goodbye: dict[str, Any] | None) -> bool:
         """False if it is worth another look though nothing changes."""
-        status = self._run.status()
+        status = self._run.recorded_status()
+        if status.get("launcher"):  # not in a SLURM job, where this would call squeue each time
+            status = self._run.status()
         if status.get("uid") in self._orders["ignored_uids"]:
             return True
         if status["state"] == "running" and goodbye and goodbye["failure"] and self._is_parents(status):
@@ -150,7 +152,7 @@ def _read_orders() -> list[dict[str, Any]]:
 
 def _exit(status: int) -> NoReturn:
     """Without wandb's exit hooks, which would wait for the server and call open runs finished."""
-    patience.kill_descendants(os.getpid())
+    patience.kill_service(os.getpid())
     os._exit(status)
 
 
@@ -183,7 +185,7 @@ def _restart(mode: str, error: WandbFailed, warning: str) -> NoReturn:
             "and `ofenet sync` sends the rest."
         )
         print(warning, flush=True)
-    patience.kill_descendants(os.getpid())
+    patience.kill_service(os.getpid())
     os.environ.pop("WANDB_SERVICE", None)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "ofenet_exp.tracking.follower", mode, warning])
 

@@ -100,7 +100,7 @@ class Mirror:
     def _kill(self) -> None:
         assert self._process
         if self._process.poll() is None:
-            patience.kill_descendants(self._process.pid)
+            patience.kill_service(self._process.pid)
             self._process.kill()
             self._process.wait()
         if self._relay:

@@ -52,9 +52,10 @@ def limit(allowed: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, before)
 
 
-def kill_descendants(pid: int) -> None:
+def kill_service(pid: int) -> None:
     """wandb's service is in a session of its own, and outlasts its parent while it has data to send."""
     with contextlib.suppress(psutil.NoSuchProcess):
         for child in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
-                child.kill()
+                if child.name().startswith("wandb"):
+                    child.kill()

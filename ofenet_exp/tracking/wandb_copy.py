@@ -1,6 +1,8 @@
 """A run's copy in wandb: on the server, or in offline files."""
 
 import bisect
+import contextlib
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,15 +50,23 @@ def _rows_held(rows: list[Row], count: int, summary: Mapping[str, Any]) -> int:
     """How many of the record's rows are among the `count` that wandb holds.
 
     The two differ once a run is extended: its closing evaluation leaves the record, and stays in wandb.
-    The summary names a row that wandb holds, though not always the last.
+    So each row carries its index in the record (`_row`), its step (`_at`) and the count so far (`_sent`).
+    The summary has those of a recent row, though it may run ahead of the history or lag behind.
     """
-    if not {"_row", "_step", "step"} <= summary.keys():
+    if not {"_row", "_sent", "_at"} <= summary.keys():
         return count
     through_it = summary["_row"] + 1
-    later = bisect.bisect_right(rows, summary["step"], key=lambda row: row["step"])
+    later = bisect.bisect_right(rows, summary["_at"], key=lambda row: row["step"])
     if later < len(rows):
         through_it = min(through_it, later)
-    return through_it + count - (summary["_step"] + 1)
+    return through_it + count - summary["_sent"]
+
+
+def _raise_if_upload_was_abandoned(client_log: Path) -> None:
+    """When the server refuses a run's data, `finish` returns as usual, and only the log tells."""
+    with contextlib.suppress(FileNotFoundError):
+        if found := re.search(r"filestream: fatal error: ([^\n\"]*?)(?: url=|\")", client_log.read_text()):
+            raise ConnectionError(found[1])
 
 
 class WandbCopy:
@@ -77,7 +87,7 @@ class WandbCopy:
                 entity=config["wandb"]["entity"],
                 project=config["wandb"]["project"],
                 group=run.arm,
-                name=f"{run.arm.rpartition('-')[0]} seed={run.seed}",
+                name=snapshot.name(),
                 config=config,
                 settings=wandb.Settings(
                     **_ONLY_WHAT_IS_LOGGED,
@@ -89,7 +99,11 @@ class WandbCopy:
             self._remote.define_metric("*", step_metric="step")
             self._remote.define_metric("pretrain/loss", step_metric="pretrain/update")
             # The server says what it has, since a killed process loses rows that it believed sent.
+            # `step` reads 0 until the first `log`, so it is given one that it will drop.
+            if self._remote.resumed:
+                self._remote.log({}, step=-1)
             self._count, self._summary = self._remote.step, dict(self._remote.summary)
+        self._client_log = Path(self._remote.settings.log_internal)
         self._next_row = self.rows_sent = 0
         self._outcome: dict[str, Any] = {}
 
@@ -101,9 +115,10 @@ class WandbCopy:
         rows, status = snapshot.rows, snapshot.status
         first = max(self._next_row, _rows_held(rows, self._count, self._summary))
         for index in range(first, len(rows)):
-            with patience.limit(patience.seconds()):
-                self._remote.log({**rows[index], "_row": index})
             self._next_row, self.rows_sent = index + 1, self.rows_sent + 1
+            with patience.limit(patience.seconds()):
+                place = {"_row": index, "_at": rows[index]["step"], "_sent": self._count + self.rows_sent}
+                self._remote.log({**rows[index], **place})
         outcome = {key: status.get(key) for key in ("state", "reason", "notes", "commit")}
         if outcome != self._outcome:
             with patience.limit(patience.seconds()):
@@ -115,11 +130,11 @@ class WandbCopy:
         state = snapshot.status["state"]
         with patience.limit(4 * patience.seconds()):
             final = {name: value for row in snapshot.rows for name, value in row.items()}
-            # `step` stays that of the last row in wandb, for `_rows_held`.
-            self._remote.summary.update({name: value for name, value in final.items() if name != "step"})
+            self._remote.summary.update(final)
             if state in ("interrupted", "queued"):
                 self._remote.mark_preempting()
             self._remote.finish(exit_code=0 if state == "finished" else 1)
+        _raise_if_upload_was_abandoned(self._client_log)
 
 
 def write_offline(snapshot: Snapshot) -> None:

@@ -1,7 +1,7 @@
 """A saved wandb view of one task's runs: a curve for each arm, with a band across its seeds."""
 
-import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,6 +61,16 @@ def _sections(snapshots: Sequence[Snapshot], scores: str) -> list[views.Section]
     ]
 
 
+def _without_symbols(title: str) -> str:
+    """wandb refuses every symbol, from emoji to `=`, in a view's name."""
+    kept = (c if unicodedata.category(c)[0] in "LMNP" else " " for c in title)
+    return " ".join("".join(kept).split())
+
+
+def _title(panel: object) -> str | None:
+    return getattr(panel, "title", None)
+
+
 def _load(url: str | None) -> views.Workspace | None:
     try:
         return views.Workspace.from_url(url) if url else None
@@ -75,7 +85,7 @@ def save_workspace(
     workspace = _load(url) or views.Workspace(
         entity=entity,
         project=project,
-        name=json.dumps(title)[1:-1],  # wandb refuses emoji and other symbols here
+        name=_without_symbols(title),
         settings=views.WorkspaceSettings(x_axis="step"),
     )
     for fresh in _sections(snapshots, scores):
@@ -85,8 +95,8 @@ def save_workspace(
         elif fresh.name == _SCORES:
             section.panels = fresh.panels
         else:
-            titles = {getattr(panel, "title", None) for panel in section.panels}
-            section.panels = [*section.panels, *(new for new in fresh.panels if new.title not in titles)]
+            titles = set(map(_title, section.panels))
+            section.panels = [*section.panels, *(new for new in fresh.panels if _title(new) not in titles)]
     # By id, which leaves out a namesake sweep and the runs that `rerun` has set aside.
     uids = [snapshot.status["uid"] for snapshot in snapshots]
     workspace.runset_settings = views.RunsetSettings(
