@@ -87,19 +87,26 @@ class _Configurable(nn.Module, ABC):
 
 
 class Extractor(_Configurable):
-    """Built as `cls(setup, **settings)`. It is in evaluation mode except inside its own `update`."""
+    """Built as `cls(setup, **settings)`. It learns by its own `update`, or from the agent's value loss."""
 
     state_size: int
     state_action_size: int
     batch_size = 0
     pretrain_steps = 0
     updates_per_step = 0
+    trained_by_agent = False
 
     @abstractmethod
     def encode(self, obs: Tensor) -> Tensor: ...
 
     @abstractmethod
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor: ...
+
+    def encode_to_learn(self, obs: Tensor, action: Tensor) -> Tensor:
+        """The only pass in training mode, where batch norm uses and tracks the batch's statistics."""
+        z_sa = self.train().encode_action(self.encode(obs), action)
+        self.eval()
+        return z_sa
 
     def update(self, batch: Batch) -> Metrics:
         """One step on the extractor's own loss, reported as `loss/aux`."""

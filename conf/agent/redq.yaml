@@ -4,6 +4,7 @@ n_target_critics: 2  # M
 utd: 20  # G
 actor_value: mean
 hidden: ${env.preset.hidden}
+widen_to_match: null
 dropout: 0.0
 layer_norm: false
 batch_size: ${env.preset.batch_size}

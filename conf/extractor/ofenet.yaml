@@ -8,4 +8,6 @@ lr: ${optim.lr}
 batch_size: ${env.preset.batch_size}
 pretrain_steps: ${env.preset.pretrain_steps}
 updates_per_step: 1
+block: dense
+aux_loss: true
 pretrained: null

@@ -81,7 +81,8 @@ class REDQ(Agent):
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
-        self.critic_optimizer = setup.optimizer(self.critics.parameters())
+        shared = extractor.parameters() if extractor.trained_by_agent else ()
+        self.critic_optimizer = setup.optimizer([*self.critics.parameters(), *shared])
         self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr)
 
     @staticmethod
@@ -135,7 +136,7 @@ class REDQ(Agent):
         for batch in draws.extractor_batches:
             extractor_metrics = extractor.update(batch)
 
-        # The actor and the extractor stand still during the G updates, so all G batches are encoded at once.
+        # All G batches are encoded at once, by the actor and the extractor as they stand at the step's start.
         with torch.no_grad():
             alpha, by_update = self.log_alpha.exp(), batches.reward.shape
             z = extractor.encode(batches.obs.flatten(0, 1))
@@ -149,14 +150,16 @@ class REDQ(Agent):
             with torch.no_grad():
                 next_value = self.targets(next_z_sa[g], draws.subsets[g]).amin(0) + entropy_bonus[g]
                 target = self.reward_scale * batches.reward[g] + batches.discount[g] * next_value
-            critic_losses = (self.critics(z_sa[g]) - target).square().mean(1)
+            learning = extractor.trained_by_agent
+            features = extractor.encode_to_learn(batches.obs[g], batches.action[g]) if learning else z_sa[g]
+            critic_losses = (self.critics(features) - target).square().mean(1)
             self.critic_optimizer.minimize(critic_losses.sum())
             with torch.no_grad():
                 for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
                     slow.lerp_(fast, self.tau)
 
         # The actor's gradient reaches the action through the extractor's action branch.
-        z = z[-self.batch_size :]
+        z = extractor.encode(batches.obs[-1]).detach()
         action, log_prob = actor(z, draws.actor_noise)
         values = self.critics(extractor.encode_action(z, action))
         value = values.mean(0) if self.actor_value == "mean" else values.amin(0)

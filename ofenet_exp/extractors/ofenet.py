@@ -6,31 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ofenet_exp.extractors.branches import DenseBranch, MLPBranch, ResidualBranch
 from ofenet_exp.interfaces import Batch, Count, Extractor, Metrics, Rate, Settings, Setup, Size, Spaces
 from ofenet_exp.nets.mlp import linear
 
 _ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
-
-
-class DenseBranch(nn.Module):
-    """Each layer's output is joined to its input."""
-
-    def __init__(self, inputs: int, layers: int, units: int, batch_norm: bool, activation: str) -> None:
-        super().__init__()
-        self.outputs = inputs + layers * units
-        self.layers = nn.ModuleList(
-            nn.Sequential(
-                linear(width, units),
-                nn.BatchNorm1d(units, eps=1e-3, momentum=0.01) if batch_norm else nn.Identity(),
-                _ACTIVATIONS[activation](),
-            )
-            for width in range(inputs, self.outputs, units)
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        for layer in self.layers:
-            x = torch.cat([x, layer(x)], dim=-1)
-        return x
+_BRANCHES = {"dense": DenseBranch, "mlp": MLPBranch, "resnet": ResidualBranch}
 
 
 class OFENet(Extractor):
@@ -47,20 +28,30 @@ class OFENet(Extractor):
         batch_size: Size = 256,
         pretrain_steps: Count = 10_000,
         updates_per_step: Count = 1,
+        block: Literal["dense", "mlp", "resnet"] = "dense",
+        aux_loss: bool = True,
     ) -> None:
         super().__init__()
         spaces = setup.spaces
-        self.batch_size, self.pretrain_steps = batch_size, pretrain_steps
-        self.updates_per_step = updates_per_step
-        self.target_dim = target_dim if isinstance(target_dim, int) else spaces.obs_size
-        self.state_branch = DenseBranch(spaces.obs_size, layers, units, batch_norm, activation)
-        self.state_size = self.state_branch.outputs
-        self.action_branch = DenseBranch(
-            self.state_size + spaces.action_size, layers, units, batch_norm, activation
-        )
-        self.state_action_size = self.action_branch.outputs
-        self.head = linear(self.state_action_size, self.target_dim)
-        self.optimizer = setup.optimizer(self.parameters(), lr)
+
+        def make_layer(inputs: int, outputs: int) -> nn.Sequential:
+            norm = nn.BatchNorm1d(outputs, eps=1e-3, momentum=0.01) if batch_norm else nn.Identity()
+            return nn.Sequential(linear(inputs, outputs), norm, _ACTIVATIONS[activation]())
+
+        def make_branch(inputs: int) -> nn.Module:
+            return _BRANCHES[block](range(inputs, inputs + layers * units + 1, units), make_layer)
+
+        self.state_size = spaces.obs_size + layers * units
+        self.state_action_size = self.state_size + spaces.action_size + layers * units
+        self.state_branch = make_branch(spaces.obs_size)
+        self.action_branch = make_branch(self.state_size + spaces.action_size)
+        self.trained_by_agent = not aux_loss
+        if aux_loss:
+            self.batch_size, self.pretrain_steps = batch_size, pretrain_steps
+            self.updates_per_step = updates_per_step
+            self.target_dim = target_dim if isinstance(target_dim, int) else spaces.obs_size
+            self.head = linear(self.state_action_size, self.target_dim)
+            self.optimizer = setup.optimizer(self.parameters(), lr)
         self.eval()
 
     @staticmethod
@@ -78,6 +69,9 @@ class OFENet(Extractor):
 
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        if not settings["aux_loss"]:  # its settings then do nothing, so arms that differ in them are one
+            unused = {"pretrain_steps": 0, "updates_per_step": 0, "batch_size": 256, "lr": 3e-4}
+            return {**unused, "target_dim": spaces.obs_size}
         return {} if isinstance(settings["target_dim"], int) else {"target_dim": spaces.obs_size}
 
     def encode(self, obs: Tensor) -> Tensor:
@@ -87,9 +81,7 @@ class OFENet(Extractor):
         return self.action_branch(torch.cat([z, action], dim=-1))
 
     def update(self, batch: Batch) -> Metrics:
-        self.train()  # the only place where batch norm uses, and tracks, the batch's statistics
-        prediction = self.head(self.encode_action(self.encode(batch.obs), batch.action))
-        self.eval()
+        prediction = self.head(self.encode_to_learn(batch.obs, batch.action))
         loss = F.mse_loss(prediction, batch.next_obs[:, : self.target_dim])
         self.optimizer.minimize(loss)
         return {"loss/aux": loss.detach()}

@@ -106,7 +106,7 @@ def line_up(trials: Sequence[Trial], arms_file: ArmsFile) -> Lineup:
     uses, renamed = Counter(chosen.values()), {name: name for name in names}
     for name, selector in chosen.items():
         if label := arms_file.labels[selector]:
-            rest = " ".join(word for word in name.split() if word not in selector.split())
+            rest = " ".join(word for word in name.removeprefix(label).split() if word not in selector.split())
             renamed[name] = f"{label} ({rest})" if uses[selector] > 1 and rest else label
     _refuse_pooling(trials, renamed, arms_file)
     notes = [

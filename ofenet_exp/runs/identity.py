@@ -35,12 +35,13 @@ def arm_hash(config: Mapping[str, Any]) -> str:
 
 
 def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
-    """What the user chose: each group's choice, then the settings that were typed."""
+    """What the user chose: each group's choice, the settings that were typed, and an experiment's arm."""
     origin, settings = config.get("origin", {}), arm_settings(config)
     typed = tuple(f"{key}." for key in origin.get("typed", ()))
     return {
         **origin.get("choices", {}),
         **{key: value for key, value in settings.items() if f"{key}.".startswith(typed)},
+        **flatten(origin.get("study", {}), "study."),
     }
 
 
@@ -53,7 +54,7 @@ def arm_folder_name(config: Mapping[str, Any]) -> str:
     words = [
         show(value) if key in GROUPS else f"{key.rpartition('.')[2]}={show(value).strip('[]')}"
         for key, value in arm_label(config).items()
-        if (key, value) != ("optim", "adam")
+        if (key, value) != ("optim", "adam") and not key.startswith("study.")
     ]
     # Only these characters are safe in a path, in a shell and in SLURM's log pattern.
     label = re.sub(r"[^A-Za-z0-9_.=-]+", "_", "-".join(words))[:_LABEL_LENGTH].lstrip(".-")

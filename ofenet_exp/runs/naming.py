@@ -23,6 +23,20 @@ class Arm:
 
 
 def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
+    """An experiment's name for the arm and the settings that differ under it, or else just the settings."""
+    titled: dict[str | None, dict[Key, Arm]] = defaultdict(dict)
+    for key, arm in arms.items():
+        label = {name: value for name, value in arm.label.items() if not name.startswith("study.")}
+        titled[arm.label.get("study.name")][key] = Arm(arm.env, label, arm.settings)
+    everyone = {key: arm for members in titled.values() for key, arm in members.items()}
+    names = _by_settings(everyone, ["agent", "extractor"]) if None in titled else {}
+    for title, members in titled.items():
+        if title is not None:
+            names |= {key: f"{title} {rest}".strip() for key, rest in _by_settings(members, []).items()}
+    return {key: names[key] or "default" for key in arms}
+
+
+def _by_settings(arms: Mapping[Key, Arm], if_alike: list[str]) -> dict[Key, str]:
     """Names such as `extractor=ofenet extractor.batch_norm=false`.
 
     Settings are compared within an environment, so a method keeps one name across environments that
@@ -56,7 +70,7 @@ def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
             remaining = alike([*shown, setting])
             if remaining != unresolved:
                 shown, unresolved = [*shown, setting], remaining
-    shown = shown or ["agent", "extractor"]
+    shown = shown or if_alike
     # Beside a typed size, the arms that kept each environment's own size are still one method.
     for setting in shown:
         untyped: dict[tuple, dict[str, list[Key]]] = defaultdict(lambda: defaultdict(list))
@@ -69,6 +83,5 @@ def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
                 for key in everywhere:
                     values[key][setting] = "default"
     return {
-        key: " ".join(f"{name}={values[key][name]}" for name in shown if name in values[key]) or "default"
-        for key in arms
+        key: " ".join(f"{name}={values[key][name]}" for name in shown if name in values[key]) for key in arms
     }

@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.compose import Composer, Draft
+from ofenet_exp.sweep.resources import Machine
 from ofenet_exp.sweep.schema import OPTIMIZER_TYPES, TopLevel
 from ofenet_exp.sweep.sections import SECTIONS, SectionChecker, section_signature, target_class
 from ofenet_exp.sweep.signatures import signature_of
+from ofenet_exp.sweep.widen import matching_widths
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import arguments, build_agent
 from ofenet_exp.training.policy_file import policy_path
@@ -53,6 +55,7 @@ class Checker:
             )
         run = SectionChecker(draft, self._composer.keys_of_any_choice)
         source = settings["extractor"].pop("pretrained", None)
+        to_match = settings["agent"].pop("widen_to_match", None)
         self._apply_preset(settings, run)
         config = self._check_top_level(settings, run)
         for name in SECTIONS:
@@ -63,6 +66,7 @@ class Checker:
         spaces = self._check_task(config, run)
         if self._is_sound("optim", config, run):
             self._check_optimizer(config["optim"], run)
+        self._check_device(config, run)
         if problems := run.root_problems():
             raise UsageError(*problems)
         assert spaces is not None
@@ -71,8 +75,39 @@ class Checker:
         self._check_schedule(config, run)
         self.notes += [note for note in run.notes if note not in self.notes]
         typed = [key for key in draft.typed if tree.has(config, key)]
-        config["origin"] = {"choices": draft.choices, "typed": typed, "workdir": os.getcwd()}
+        config["origin"] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
+        if draft.study:
+            config["origin"]["study"] = dict(draft.study)
+        if to_match is not None:
+            other = self._with_extractor(draft, to_match).config["extractor"]
+            config["agent"]["hidden"] = matching_widths(config, other, spaces)
+            config["origin"]["choices"]["agent.widen_to_match"] = to_match
         return Checked(config, spaces)
+
+    def _with_extractor(self, draft: Draft, choice: str) -> Checked:
+        """The same run with another extractor, at the sizes that were typed for extractors."""
+        if choice not in (options := self._composer.options("extractor")):
+            raise UsageError(
+                f"agent.widen_to_match={choice}: name an extractor ({', '.join(options)}), or null."
+            )
+        section = self._composer.compose((f"extractor={choice}",))[0]["extractor"]
+        typed = {
+            key: v for key, v in draft.settings["extractor"].items() if f"extractor.{key}" in draft.typed
+        }
+        agent = {**draft.settings["agent"], "widen_to_match": None}
+        return self.check(
+            replace(draft, settings={**draft.settings, "agent": agent, "extractor": section | typed})
+        )
+
+    @staticmethod
+    def _check_device(config: Config, run: SectionChecker) -> None:
+        """Only a local run uses this machine's GPUs."""
+        device, launcher = config.get("device", ""), config.get("launcher", {}).get("_target_", "")
+        if device.startswith("cuda") and launcher.endswith(".LocalLauncher"):
+            machine = Machine.here()
+            if not machine.gpus_for(device):
+                seen = f"only {len(machine.gpus)} GPUs, numbered from 0" if machine.gpus else "no GPU"
+                run.refuse("device", device, f"torch sees {seen} here. Use device=auto or device=cpu.")
 
     @staticmethod
     def _is_sound(name: str, config: Config, run: SectionChecker) -> bool:

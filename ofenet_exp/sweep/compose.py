@@ -5,7 +5,7 @@ import copy
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
@@ -35,6 +35,7 @@ class Draft:
     choices: dict[str, str]
     typed: list[str]
     strangers: list[str]  # typed without a plus, though no YAML file of this run has them
+    study: dict[str, str] = field(default_factory=dict)  # the `arm` of an experiment, and its `name`
 
 
 class Composer:
@@ -65,7 +66,13 @@ class Composer:
             raise UsageError(f"Cannot compose {' '.join(selections) or self._name}: {cause}") from None
         choices = config.hydra.runtime.choices
         settings: Any = OmegaConf.to_container(config)
-        del settings["hydra"]
+        # Hydra's own way to give an experiment its axes
+        if axes := settings.pop("hydra")["sweeper"].get("params"):
+            study = settings.setdefault("study", {})
+            study["overrides"] = [
+                *(f"{key}={value}" for key, value in axes.items()),
+                *study.get("overrides", []),
+            ]
         return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
 
     def _keys_of_any_choice(self, group: str) -> set[str]:
@@ -88,7 +95,7 @@ class Composer:
                     axis.values.remove(value)
         return [axis for axis in axes if axis.values]
 
-    def _selection(self, axis: Axis, value: Any) -> str:
+    def selection(self, axis: Axis, value: Any) -> str:
         if axis.deletes:
             return f"~{axis.key}"
         # `+experiment=x` is a habit of Hydra's users, and means the same as without the plus.
@@ -96,8 +103,6 @@ class Composer:
         return f"{'+' if axis.adds and not in_defaults else ''}{axis.key}='{value}'"
 
     def drafts(self, axes: list[Axis]) -> Iterator[Draft]:
-        """Seeds vary slowest, so that a sweep that is cut short has the first seeds of every arm."""
-        axes = sorted(axes, key=lambda axis: axis.key != "seed")
         for values in itertools.product(*(axis.values for axis in axes)):
             try:
                 yield self._draft(list(zip(axes, values, strict=True)))
@@ -105,9 +110,9 @@ class Composer:
                 self.problems += error.problems
 
     def _draft(self, point: list[tuple[Axis, Any]]) -> Draft:
-        selections = tuple(self._selection(axis, value) for axis, value in point if self.options(axis.key))
+        selections = tuple(self.selection(axis, value) for axis, value in point if self.options(axis.key))
         composed, choices = self.compose(selections)
-        draft = Draft(copy.deepcopy(composed), choices, [], [])
+        draft = Draft(copy.deepcopy({k: v for k, v in composed.items() if k != "study"}), choices, [], [])
         for axis, value in point:
             if self.options(axis.key):
                 continue

@@ -3,11 +3,12 @@
 from typing import Any
 
 from ofenet_exp.errors import UsageError
+from ofenet_exp.report.command import write_report
 from ofenet_exp.sweep import summary
 from ofenet_exp.sweep.checks import Checker
 from ofenet_exp.sweep.compose import Composer
 from ofenet_exp.sweep.estimate import estimate
-from ofenet_exp.sweep.expand import expand
+from ofenet_exp.sweep.expand import expand, read_study
 from ofenet_exp.sweep.flags import ConfigSource
 from ofenet_exp.sweep.local import LocalLauncher
 from ofenet_exp.sweep.plan import Plan, make_plan
@@ -19,7 +20,8 @@ def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -
     """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
     composer = Composer(source)
     checker, requested = Checker(composer), []
-    for draft in expand(composer, overrides, multirun):
+    study = read_study(composer, overrides)
+    for draft in expand(composer, study, overrides, multirun):
         try:
             requested.append(checker.check(draft))
         except UsageError as error:
@@ -27,7 +29,7 @@ def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -
     if not requested:
         raise UsageError(*composer.problems)
     plan = make_plan(requested)
-    plan.notes[:0] = checker.notes
+    plan.notes[:0], plan.study = checker.notes, study
     plan.problems += settings.problems(plan.shared)
     launcher = locate(plan.shared["launcher"])(**arguments(plan.shared["launcher"]))
     if problems := [*composer.problems, *plan.problems, *launcher.check(plan)]:
@@ -43,6 +45,7 @@ def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
     if plan.shared["dry_run"]:
         print(estimate(plan, launcher.at_once(plan)) if plan.pending else "There is nothing to train.")
         return 0
+    plan.study.write_names(plan.sweep)
     if plan.pending and (exit_status := _launch(launcher, plan)) is not None:
         return exit_status
     return _conclude(plan)
@@ -64,4 +67,8 @@ def _conclude(plan: Plan) -> int:
     print(f"\n{summary.arm_table(statuses, names)}\n")
     for line in summary.footnotes(statuses, names):
         print(line)
+    try:
+        print(f"Report: {write_report([plan.sweep])}")
+    except (UsageError, OSError) as error:
+        print(f"No report was written: {error}")
     return 0 if all(status["state"] == "finished" for status in statuses.values()) else 1

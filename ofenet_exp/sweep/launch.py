@@ -5,6 +5,7 @@ import os
 import sys
 
 from ofenet_exp.sweep.flags import help_text, parse_flags, version_text
+from ofenet_exp.sweep.startup import quick_imports
 
 
 def launch(argv: list[str]) -> int:
@@ -22,7 +23,8 @@ def launch(argv: list[str]) -> int:
 
         print(show_config(flags.source, flags.overrides, flags.resolve, flags.package), end="")
         return 0
-    from ofenet_exp.sweep.conduct import conduct
+    with quick_imports():
+        from ofenet_exp.sweep.conduct import conduct
 
     return conduct(flags.source, flags.overrides, flags.multirun)
 

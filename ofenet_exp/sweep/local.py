@@ -31,10 +31,7 @@ class LocalLauncher:
     def check(self, plan: Plan) -> Iterator[str]:
         """The reasons why this launcher cannot run the plan."""
         for planned in plan.pending:
-            config, gpus = planned.config, len(self.machine.gpus)
-            if config["device"].startswith("cuda") and not self.machine.gpus_for(config["device"]):
-                seen = f"only {gpus} GPUs, numbered from 0" if gpus else "no GPU"
-                yield f"device={config['device']}: torch sees {seen} here. Use device=auto or device=cpu."
+            config = planned.config
             if (needed := planned.checked.storage_bytes()) > self.machine.memory:
                 yield (
                     f"agent.buffer_size={config['agent'].get('buffer_size')}: with train.steps="

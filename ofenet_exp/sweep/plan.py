@@ -16,6 +16,7 @@ from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_label, flatten, show
 from ofenet_exp.sweep.checks import Checked
 from ofenet_exp.sweep.sections import with_later_keys
+from ofenet_exp.sweep.study import Study
 from ofenet_exp.text import counted
 
 Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
@@ -71,6 +72,7 @@ class Plan:
     runs: list[PlannedRun] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    study: Study = field(default_factory=Study)
 
     @property
     def shared(self) -> Config:

@@ -16,6 +16,7 @@ from types import FrameType
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.provenance import CHECKOUT
+from ofenet_exp.sweep.startup import quick_imports
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # SLURM sends it to every process of a job; it is for the job's supervisor to act on.
@@ -98,7 +99,8 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
     try:
         config = run.config()
         sys.path.append(config["origin"]["workdir"])
-        from ofenet_exp.training.stretch import train  # slow, so after the handlers are in place
+        with quick_imports():
+            from ofenet_exp.training.stretch import train  # slow, so after the handlers are in place
 
         _check_gpu(run, device or config["device"], expect_gpu)
         return train(run, lambda: stop.reason, device)

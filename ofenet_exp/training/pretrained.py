@@ -11,7 +11,7 @@ from ofenet_exp.interfaces import Extractor
 from ofenet_exp.training.policy_file import read_policy
 
 # These leave the weights' shapes alone but change what the weights mean.
-_MUST_MATCH = ("activation",)
+_MUST_MATCH = ("activation", "block")
 
 
 def _extractor_weights(path: Path) -> dict[str, Tensor]:

@@ -107,7 +107,7 @@ class Stretch:
 
     def _record_provenance(self, continuing: bool) -> None:
         gpu = torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else None
-        now = {
+        now: dict[str, Any] = {
             "commit": provenance.commit(),
             "versions": provenance.versions(),
             "hardware": {"cpu": provenance.processor(), "gpu": gpu},

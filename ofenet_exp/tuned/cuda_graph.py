@@ -9,7 +9,7 @@ from torch import Tensor
 from ofenet_exp.interfaces import Metrics
 from ofenet_exp.nets.optimizer import Optimizer
 
-# Records a function without keeping its effects' results; returns how to replay it and what it returned.
+# Records a function, perhaps running it too; returns how to replay it, and the outputs that replays fill.
 Capture = Callable[[Callable[[], Metrics]], tuple[Callable[[], None], Metrics]]
 _WARM_UP_CALLS = 3
 
@@ -54,7 +54,7 @@ class Graphed:
     ) -> None:
         self._learn, self._module, self._optimizers = learn, module, optimizers
         self._warn, self._capture = warn, capture
-        self._call = self._first_call
+        self._call: Callable[[Any], Metrics] = self._first_call
         self.captured = False
 
     def __call__(self, draws: Any) -> Metrics:
@@ -74,7 +74,7 @@ class Graphed:
             """In place, since the graph holds addresses. Adam's state that did not exist yet starts at zero."""
             generator.set_rng_state(random_state)
             for tensor in self._state():
-                tensor.detach().copy_(before.get(id(tensor), 0))
+                tensor.detach().copy_(before.get(id(tensor), torch.zeros(())))
 
         try:
             self._inputs = _cloned(draws)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.extractors.ofenet import DenseBranch
 from ofenet_exp.tuned.flat_adam import adopt
 from ofenet_exp.tuned.scratch import Shared, norm_backward, relu_backward, silu_backward, zeros
 
@@ -22,10 +21,10 @@ class Parts(NamedTuple):
 
 
 class Branch:
-    """The shape of a branch, and its batch norm's running statistics."""
+    """The shape of a DenseBranch, and its batch norm's running statistics."""
 
-    def __init__(self, module: DenseBranch) -> None:
-        layers: list[Any] = list(module.layers)
+    def __init__(self, module: Any) -> None:
+        layers = list(module.layers)
         linear, norm, activation = layers[0]
         self.units, self.count = linear.out_features, len(layers)
         self.start = 1 + linear.in_features  # its first row in the feature array
@@ -111,7 +110,7 @@ class Pass:
                     layer.raw.t, *self._norms[index], True, branch.norm.momentum or 0.0, branch.norm.eps
                 )
             if branch.silu:
-                torch._C._nn.silu(layer.activated, out=layer.output.t)  # type: ignore[attr-defined]
+                torch._C._nn.silu(layer.activated, out=layer.output.t)  # type: ignore[call-arg]
             else:
                 torch.clamp_min(layer.activated, 0, out=layer.output.t)
         if self._norms:

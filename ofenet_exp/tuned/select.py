@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.extractors.branches import DenseBranch
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Agent
@@ -32,7 +33,10 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
             patched.learn = Graphed(patched.learn, agent, optimizers, warn)
             return "cuda_graph"
         warn("backend=cuda_graph needs a GPU, a built-in agent and extractor, and Adam; it is not used here.")
-    if backend == "autograd" or device != "cpu":
+    ablated = isinstance(extractor, OFENet) and (
+        extractor.trained_by_agent or not isinstance(extractor.state_branch, DenseBranch)
+    )
+    if backend == "autograd" or device != "cpu" or ablated:
         return "autograd"
     ofenet = TunedOFENet(extractor) if isinstance(extractor, OFENet) else None
     if ofenet:

@@ -1,0 +1,15 @@
+"""Importing torch without the collector's many passes over its million objects."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def quick_imports() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # modules live until the end, so later passes skip them too
+        gc.enable()

@@ -1,0 +1,30 @@
+"""A control for OFENet's gain: an agent that has as many parameters, but only wider layers."""
+
+import bisect
+
+import torch
+
+from ofenet_exp.interfaces import Spaces
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.training.assemble import build_agent
+
+_WIDEST = 2**14
+
+
+def count_parameters(config: Config, spaces: Spaces) -> int:
+    with torch.device("meta") as device:
+        agent = build_agent(config, spaces, device, max_transitions=1)
+    return sum(parameter.numel() for parameter in agent.parameters() if parameter.requires_grad)
+
+
+def matching_widths(config: Config, other_extractor: Config, spaces: Spaces) -> list[int]:
+    """The least hidden width that gives as many trainable parameters as the agent has with that extractor."""
+    wanted, depth = (
+        count_parameters({**config, "extractor": other_extractor}, spaces),
+        len(config["agent"]["hidden"]),
+    )
+
+    def count(width: int) -> int:
+        return count_parameters({**config, "agent": {**config["agent"], "hidden": [width] * depth}}, spaces)
+
+    return [bisect.bisect_left(range(_WIDEST), wanted, lo=1, key=count)] * depth

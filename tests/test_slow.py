@@ -1,0 +1,110 @@
+"""What takes minutes: learning, being killed again and again, and installing."""
+
+import functools
+import os
+import random
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+
+import pytest
+from support import (
+    CHECKOUT,
+    TINY,
+    assert_same_run,
+    launch,
+    start,
+    statuses,
+    train_here,
+    untimed_metrics,
+    wait_for,
+)
+
+from ofenet_exp.runs.folder import find_runs
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("extractor", ["ofenet", "dummy"])
+def test_the_default_sweep_learns_pendulum(tmp_path, extractor):
+    assert launch(tmp_path, f"extractor={extractor}", "seed=0,1,2", "launcher.workers=1").returncode == 0
+    returns = [status["return"] for status in statuses(tmp_path)]
+    assert len(returns) == 3
+    assert sum(returns) / 3 > -250
+
+
+def test_pretraining_reaches_the_known_loss(tmp_path):
+    overrides = [
+        "env=halfcheetah_bullet",
+        "extractor.target_dim=17",
+        "train.steps=10_000",
+        "train.eval_episodes=1",
+    ]
+    assert launch(tmp_path, *overrides).returncode == 0
+    last = [row for row in untimed_metrics(find_runs(tmp_path)[0]) if "pretrain/loss" in row][-1]
+    assert last["pretrain/update"] == 10_000
+    assert last["pretrain/loss"] <= 0.005
+
+
+@pytest.mark.parametrize("env", ["pendulum", "walker2d_bullet"])
+def test_killed_at_twenty_random_moments_a_run_equals_its_twin(tmp_path, env):
+    """Each blow falls soon after the record passes a drawn length, so every phase is hit on any machine."""
+    overrides = [f"env={env}", "train.steps=6000", "train.random_steps=1500", "extractor.pretrain_steps=2500"]
+    overrides += ["env.kwargs.max_episode_steps=150", "train.eval_every=250", "train.checkpoint_every=40"]
+    twin = train_here(tmp_path / "twin", *overrides)
+    generator, rows = random.Random(env), untimed_metrics(twin)
+    pretraining = [number for number, row in enumerate(rows) if "pretrain/loss" in row]
+    moments = [
+        *generator.sample(range(1, pretraining[0]), 4),
+        *generator.sample(pretraining, 4),
+        *generator.sample(range(pretraining[-1], int(0.8 * len(rows))), 12),
+    ]
+    root = tmp_path / "killed"
+
+    def reached(moment, launcher, earlier_worker):
+        assert launcher.poll() is None, launcher.stdout.read()
+        running = any(s["state"] == "running" and s["pid"] != earlier_worker for s in statuses(root))
+        return running and find_runs(root)[0].metrics_path.read_bytes().count(b"\n") >= moment
+
+    for moment in sorted(moments):
+        earlier_worker = next((status["pid"] for status in statuses(root)), None)
+        with start(root, *TINY, *overrides) as launcher:
+            wait_for(functools.partial(reached, moment, launcher, earlier_worker), pause=0.005)
+            time.sleep(generator.uniform(0, 0.03))
+            os.killpg(launcher.pid, generator.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGINT]))
+            launcher.communicate(timeout=120)
+        wait_for(lambda: find_runs(root)[0].status()["state"] == "interrupted")
+    assert launch(root, *TINY, *overrides).returncode == 0
+    assert_same_run(find_runs(root)[0], twin)
+    assert not [note for note in find_runs(root)[0].status().get("notes", []) if "commit" not in note]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_launches_outside_the_checkout(tmp_path, source):
+    """The new environment borrows this one's libraries, but not its editable copy of the package."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    python = tmp_path / "venv/bin/python"
+    (site,) = (tmp_path / "venv").glob("lib/python*/site-packages")
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    pip = [python, "-m", "pip", "--quiet"]
+    plain = ["--no-deps", "--no-build-isolation", "--no-index"]
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", *plain, "--wheel-dir", tmp_path, CHECKOUT], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        package = f"git+{CHECKOUT.as_uri()}"
+    subprocess.run([*pip, "install", *plain, "--ignore-installed", package], check=True)
+
+    work = tmp_path / "my work"
+    work.mkdir()
+    (work / "mine.py").write_bytes((CHECKOUT / "tests/toy_envs.py").read_bytes())
+    sweep = ["launch", "-m", *TINY, "env=gym", "env.id=mine:Drift-v0", "extractor=ofenet,dummy"]
+    result = subprocess.run([tmp_path / "venv/bin/ofenet", *sweep], cwd=work, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert (work / "multirun/default/report/index.html").is_file()
+    assert [status["state"] for status in statuses(work / "multirun")] == ["finished"] * 2
+    # A wheel knows no commit and a git install knows its own, so it was not the checkout that ran.
+    commit = statuses(work / "multirun")[0]["commit"]
+    assert commit is None if source == "wheel" else len(commit) == 40
