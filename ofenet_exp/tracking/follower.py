@@ -185,6 +185,7 @@ def _restart(mode: str, error: WandbFailed, warning: str) -> NoReturn:
             "and `ofenet sync` sends the rest."
         )
         print(warning, flush=True)
+        os.environ.pop("WANDB_INIT_TIMEOUT", None)  # it was meant for the server
     patience.kill_service(os.getpid())
     os.environ.pop("WANDB_SERVICE", None)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "ofenet_exp.tracking.follower", mode, warning])

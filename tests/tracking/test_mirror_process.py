@@ -113,7 +113,7 @@ def test_auto_stays_offline_when_wandb_was_told_to(tmp_path, server, monkeypatch
 @pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["silent", "bad key", "falls silent", "service dies"])
 def test_trouble_falls_back_to_offline_with_one_warning(tmp_path, server, monkeypatch, capsys, trouble):
-    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "3")
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", {"silent": "2", "falls silent": "5"}.get(trouble, "60"))
     runs = [make_run(tmp_path, seed=seed) for seed in (0, 1)]
     if trouble == "silent":
         server.answering.clear()
@@ -170,6 +170,19 @@ def test_a_term_to_every_process_still_lets_the_state_reach_the_server(tmp_path,
     copy = server.runs[uid(run)]
     assert (copy.state, logged(copy.history)) == ("preempted", curve(30))
     assert warnings(run.log_path.read_text()) == []
+
+
+@pytest.mark.slow
+def test_a_term_to_every_process_still_leaves_offline_files(tmp_path):
+    done, stopped = record(make_run(tmp_path), curve(10), "finished"), make_run(tmp_path, seed=1)
+    with following(done, stopped):
+        wait_for((done.path / ".mirrors.json").exists)
+        assert service_of(tmp_path)
+        for process in processes_of(tmp_path):
+            process.send_signal(signal.SIGTERM)
+        record(stopped, curve(30), "interrupted", "stopped by SIGTERM")
+    assert logged(offline_run(stopped).history) == curve(30)
+    assert warnings(stopped.log_path.read_text()) == []
 
 
 @pytest.mark.slow
