@@ -1,4 +1,4 @@
-"""OFENet + REDQ experiments. The public Python surface is `load_policy` and `ofenet_exp.interfaces`."""
+"""OFENet + REDQ experiments. docs/extending.md lists the public Python surface."""
 
 from typing import TYPE_CHECKING, Any
 

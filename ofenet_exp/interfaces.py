@@ -14,8 +14,6 @@ import torch
 from annotated_types import Ge, Gt, Le
 from torch import Tensor, nn
 
-__all__ = ["Agent", "Batch", "Extractor", "Policy", "Setup", "Spaces", "Transition"]
-
 Count = Annotated[int, Ge(0)]
 Size = Annotated[int, Ge(1)]
 Rate = Annotated[float, Gt(0)]

@@ -37,10 +37,10 @@ def arm_hash(config: Mapping[str, Any]) -> str:
 def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
     """What the user chose: each group's choice, the settings that were typed, and an experiment's arm."""
     origin, settings = config.get("origin", {}), arm_settings(config)
-    typed = tuple(f"{key}." for key in origin.get("typed", ()))
+    typed = [key for name in origin.get("typed", ()) for key in settings if f"{key}.".startswith(f"{name}.")]
     return {
         **origin.get("choices", {}),
-        **{key: value for key, value in settings.items() if f"{key}.".startswith(typed)},
+        **{key: settings[key] for key in typed},
         **flatten(origin.get("study", {}), "study."),
     }
 

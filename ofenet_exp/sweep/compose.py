@@ -113,6 +113,7 @@ class Composer:
         selections = tuple(self.selection(axis, value) for axis, value in point if self.options(axis.key))
         composed, choices = self.compose(selections)
         draft = Draft(copy.deepcopy({k: v for k, v in composed.items() if k != "study"}), choices, [], [])
+        swept = 0
         for axis, value in point:
             if self.options(axis.key):
                 continue
@@ -131,7 +132,9 @@ class Composer:
             except UsageError as error:
                 self.problems += error.problems
                 continue
-            draft.typed.append(axis.key)
+            # What is swept comes first, so that it survives in a label that is cut short.
+            draft.typed.insert(swept if axis.sweeps else len(draft.typed), axis.key)
+            swept += axis.sweeps
             if not axis.adds and not tree.has(composed, axis.key):
                 draft.strangers.append(axis.key)
         return draft

@@ -19,7 +19,7 @@ from ofenet_exp.training.assemble import choose_device
 from ofenet_exp.training.stretch import use_threads
 from ofenet_exp.training.trainer import Trainer
 
-_BUDGET_SECONDS = 6.0
+_BUDGET_SECONDS = 4.0
 _SAMPLE_SECONDS = 0.15
 _METRICS_ROW_BYTES = 200
 

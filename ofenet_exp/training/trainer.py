@@ -41,7 +41,7 @@ def crossed(every: int, before: int, now: int) -> bool:
 
 
 def finite_values(metrics: Metrics) -> Row:
-    values = {name: float(value) for name, value in metrics.items()}
+    values = {name: v.item() if isinstance(v, torch.Tensor) else float(v) for name, v in metrics.items()}
     for name, value in values.items():
         if not math.isfinite(value):
             raise Diverged(name)

@@ -1,0 +1,58 @@
+"""The manual's examples, and its links."""
+
+import re
+
+import pytest
+from support import CHECKOUT, assert_same_run, plan
+
+from ofenet_exp import load_policy
+from ofenet_exp.sweep.flags import ConfigSource
+from ofenet_exp.training.stretch import train
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```(?:python|yaml)\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("parts", ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet"])
+def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
+    for block in blocks("extending.md"):
+        path = tmp_path / block.partition("\n")[0].removeprefix("# ")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(block)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def train_until(name, steps):
+        overrides = ["env=slider", "device=cpu", "train.random_steps=20", "extractor.pretrain_steps=5"]
+        overrides += [*parts.split(), f"train.steps={steps}", "train.eval_episodes=1"]
+        (planned,) = plan(tmp_path / name, *overrides, source=ConfigSource(extra=tmp_path / "conf")).runs
+        with planned.run.lock():
+            planned.enqueue()
+            train(planned.run)
+        return planned.run
+
+    train_until("cut", 33)
+    run = train_until("cut", 60)
+    assert_same_run(run, train_until("straight", 60))
+    assert -0.2 <= load_policy(run.path, allow=["ddpg.TanhPolicy", "fourier.Fourier"])([0.5])[0] <= 0.1
+
+
+def test_the_example_experiment_plans(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/rates.yaml").write_text(blocks("experiments.md")[0])
+    assert (
+        "12 runs in 4 arms"
+        in plan(tmp_path, "experiment=rates", source=ConfigSource(extra=tmp_path)).describe()
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
