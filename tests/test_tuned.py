@@ -13,7 +13,7 @@ from support import assert_same_run, train_here, untimed_metrics, weights
 
 from ofenet_exp.nets import ensemble
 from ofenet_exp.training.state import agent_state
-from ofenet_exp.tuned import mlp, scratch
+from ofenet_exp.tuned import mlp, products, scratch
 from ofenet_exp.tuned.cuda_graph import Graphed
 from ofenet_exp.tuned.select import accelerate, optimizers_of
 
@@ -61,7 +61,7 @@ def twins(**settings):
         torch.manual_seed(1)
         for parameter in agent.parameters():  # biases and gains too, so that none hides a mistake
             parameter.data += 0.1 * torch.randn_like(parameter)
-    assert accelerate(pair[1], "auto", pytest.fail) == "tuned"
+    assert accelerate(pair[1], "auto", pytest.fail).startswith("tuned")
     return pair
 
 
@@ -98,6 +98,7 @@ def same_mask_on_both_paths(patch):
     action_size=st.integers(1, 4),
     num_envs=st.integers(1, 3),
     stack_bytes=st.sampled_from([1, 4_000, 700_000]),
+    kernel=st.booleans(),
 )
 @example(  # the papers' sizes
     agent={"n_critics": 3, "utd": 2, "hidden": [256, 256], "batch_size": 256},
@@ -107,9 +108,12 @@ def same_mask_on_both_paths(patch):
     action_size=6,
     num_envs=1,
     stack_bytes=700_000,
+    kernel=True,
 )
-def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, **setup):
+def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel, **setup):
     with pytest.MonkeyPatch.context() as patch:
+        if not kernel:
+            patch.setattr(products, "kernel", lambda: None)
         patch.setattr(scratch, "STACK_BYTES", stack_bytes)
         patch.setattr(mlp, "_SKIP_MIN_WEIGHTS", 0)
         same_mask_on_both_paths(patch)
@@ -162,7 +166,7 @@ def test_dropout_hits_each_position_at_its_rate():
 )
 def test_what_is_not_covered_falls_back_by_itself(tmp_path, overrides, backend):
     status = train_here(tmp_path, *overrides).status()
-    assert (status["state"], status["backend"]) == ("finished", backend)
+    assert (status["state"], status["backend"].partition(",")[0]) == ("finished", backend)
 
 
 @pytest.mark.parametrize("stop_after", [5, 100])

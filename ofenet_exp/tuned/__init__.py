@@ -4,7 +4,6 @@ On the CPU, gradients are worked by hand through scratch arrays that are allocat
 
 - Activations are [stack, features, batch], so that a range of features is contiguous. Row 0 holds ones,
   and column 0 of a weight matrix is its bias, so one product does both.
-- NumPy does the products, since its BLAS is fast on every maker's processor. Torch does the elementwise
-  work, on the same memory.
+- `products` does the matrix work on NumPy arrays, and torch the elementwise work on the same memory.
 - The modules' parameters become views of flat storage, so they stay current and checkpoints do not differ.
 """

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.tuned.flat_adam import adopt
+from ofenet_exp.tuned.products import ADD, product
 from ofenet_exp.tuned.scratch import Shared, norm_backward, relu_backward, silu_backward, zeros
 
 
@@ -91,7 +92,6 @@ class Pass:
         self._branch, self._matrix, self.gradient = branch, matrix.numpy(), gradient
         self._inputs, self._from_inputs = features.a[:, : branch.start], self._matrix[:, : branch.start]
         self.raw, self.raw_gradient = zeros(stack, branch.width, batch), zeros(stack, branch.width, batch)
-        self._product = zeros(stack, branch.units, batch).a
         self._layers = [_Layer(branch, span, self._matrix, features, self) for span in branch.spans]
         self._norms = [
             (training.gain[span], training.shift[span], branch.mean.t[span], branch.variance.t[span])
@@ -101,10 +101,10 @@ class Pass:
 
     def forward(self) -> None:
         branch = self._branch
-        np.matmul(self._from_inputs, self._inputs, out=self.raw.a)
+        product(self._from_inputs, self._inputs, self.raw.a)
         for index, layer in enumerate(self._layers):
             if index:
-                layer.raw.a += np.matmul(layer.from_earlier, layer.earlier, out=self._product)
+                product(layer.from_earlier, layer.earlier, layer.raw.a, ADD)
             if self._norms and branch.norm:
                 layer.activated, *layer.statistics = torch.native_batch_norm(
                     layer.raw.t, *self._norms[index], True, branch.norm.momentum or 0.0, branch.norm.eps
@@ -121,7 +121,7 @@ class Pass:
         for index in reversed(range(len(self._layers))):
             layer = self._layers[index]
             if layer.later_gradient.size:
-                layer.output_gradient.a += np.matmul(layer.to_later, layer.later_gradient, out=self._product)
+                product(layer.to_later, layer.later_gradient, layer.output_gradient.a, ADD)
             gradient = layer.raw_gradient.t
             if self._branch.silu:
                 silu_backward(layer.output_gradient.t, layer.activated, grad_input=gradient)
@@ -134,11 +134,9 @@ class Pass:
                 )
                 gradient.copy_(raw)
         if inputs:
-            self.gradient.a[:, inputs] += np.matmul(self._matrix[:, inputs].T, self.raw_gradient.a)
+            product(self._matrix[:, inputs].T, self.raw_gradient.a, self.gradient.a[:, inputs], ADD)
         if into:
             matrix = into.matrix.numpy()[None]
-            np.matmul(self.raw_gradient.a, self._inputs.mT, out=matrix[:, :, : self._branch.start])
+            product(self.raw_gradient.a, self._inputs.mT, matrix[:, :, : self._branch.start])
             for layer in self._layers[1:]:
-                np.matmul(
-                    layer.raw_gradient.a, layer.earlier.mT, out=matrix[:, layer.span, layer.earlier_rows]
-                )
+                product(layer.raw_gradient.a, layer.earlier.mT, matrix[:, layer.span, layer.earlier_rows])

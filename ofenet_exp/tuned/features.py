@@ -9,6 +9,7 @@ from ofenet_exp.interfaces import Batch, Extractor, Metrics
 from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.tuned import dense
 from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.products import product
 from ofenet_exp.tuned.scratch import activations, fast_floats, zeros
 
 
@@ -57,6 +58,7 @@ class TunedOFENet:
         self._weights, head = self._carve(self._adam.weights)
         self._gradients, head_gradient = self._carve(self.gradient)
         self._head, self._head_gradient = head.numpy(), head_gradient.numpy()
+        self._error = zeros(extractor.target_dim, extractor.batch_size).a
 
         self._training = Features(extractor, self._action_size, 1, extractor.batch_size)
         self._training.passes = [
@@ -96,14 +98,14 @@ class TunedOFENet:
         features, (state, action) = self._training, self._training.passes
         features.encode(batch.obs.numpy()[None])
         features.encode_action(batch.action.numpy().T)
-        error = self._head @ features.z_sa[0]
+        error = product(self._head, features.z_sa[0], self._error)
         error -= batch.next_obs.numpy()[:, : len(error)].T
         loss = float(np.vdot(error, error)) / error.size
 
         error *= 2 / error.size
         learned = self._branches[0].start
-        np.matmul(error, features.z_sa[0].T, out=self._head_gradient)
-        np.matmul(self._head[:, learned:].T, error, out=features.gradient.a[0, learned:])
+        product(error, features.z_sa[0].T, self._head_gradient)
+        product(self._head[:, learned:].T, error, features.gradient.a[0, learned:])
         action.backward(slice(learned, features.action_rows.start), into=self._gradients[1])
         state.backward(None, into=self._gradients[0])
         self._adam.begin_step()

@@ -1,5 +1,6 @@
 """A stack of ReLU networks, forward and backward by hand."""
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofenet_exp.tuned.scratch import Shared, activations, norm_backward, relu_backward, zeros
+from ofenet_exp.tuned.products import ADD, GATE, RELU, STORE, product
+from ofenet_exp.tuned.scratch import Shared, activations, norm_backward, zeros
 
 _LAYER_NORM_EPS = 1e-5
 # Leaving out the silent units pays for its copies in a large layer with this many of them.
@@ -47,22 +49,38 @@ def dropped_positions(size: int, rate: float) -> np.ndarray:
 class Hidden:
     """The scratch of one hidden layer."""
 
-    def __init__(self, stack: int, width: int, batch: int) -> None:
-        self.with_ones = activations(stack, width, batch)
-        self.units = self.with_ones[:, 1:]
-        self.gradient = zeros(stack, width, batch)
+    def __init__(self, with_ones: Shared, gradient: Shared) -> None:
+        self.with_ones, self.units, self.gradient = with_ones, with_ones[:, 1:], gradient
         self.dropped = np.zeros(0, np.int64)
         self.norm: tuple[Tensor, ...] = ()
 
 
-class Workspace:
-    """Networks of one shape that take turns can share this, and then it stays in the cache."""
+class Workspace(NamedTuple):
+    hidden: list[Hidden]
+    output: np.ndarray
+    spare: list[np.ndarray]
 
-    def __init__(self, layout: Layout, stack: int, batch: int) -> None:
-        self.hidden = [Hidden(stack, width, batch) for width in layout.widths[1:-1]]
-        self.output = zeros(stack, layout.widths[-1], batch).a
-        widest = max(layout.widths[1:])
-        self.spare = [zeros(widest * max(batch, 1 + max(layout.widths))).a for _ in range(3)]
+
+class Workspaces:
+    """Networks that take turns work in the same memory, which then stays in the cache."""
+
+    def __init__(self, batch: int) -> None:
+        self._batch = batch
+        self._activations = functools.cache(lambda holder, layer, *shape: activations(*shape, batch))
+        self._untouched = functools.cache(lambda purpose, size: np.empty(size, np.float32))
+        self._zeros = functools.cache(lambda purpose, *shape: zeros(*shape))
+
+    def get(self, layout: Layout, stack: int = 1, holder: object = None) -> Workspace:
+        """A `holder` keeps its activations until its backward pass, whatever runs in between."""
+        hidden = [
+            Hidden(
+                self._activations(holder, layer, stack, width), self._zeros(layer, stack, width, self._batch)
+            )
+            for layer, width in enumerate(layout.widths[1:-1])
+        ]
+        room = (1 + max(layout.widths)) * max(self._batch, *layout.widths[1:])
+        spare = [self._untouched(number, room) for number in range(3)]
+        return Workspace(hidden, zeros(stack, layout.widths[-1], self._batch).a, spare)
 
 
 class MLP:
@@ -75,7 +93,7 @@ class MLP:
         self._matrices = [matrix.numpy() for matrix in weights.matrices]
         self._matrix_gradients = [matrix.numpy() for matrix in gradients.matrices] if gradients else []
         self._gains, self._shifts = ([part[0, :, None] for part in parts] for parts in weights[1:])
-        self._last_column = weights.matrices[-1][:, :, 1:].mT
+        self._transposed = [matrix[:, :, 1:].mT for matrix in self._matrices]
         alone = len(workspace.output) == 1 and not self._gains and not dropout
         self._may_skip = [alone and matrix[0].size >= _SKIP_MIN_WEIGHTS for matrix in self._matrices]
 
@@ -83,7 +101,7 @@ class MLP:
         """The result is scratch, valid until the workspace's next use."""
         self._input = x
         for index, layer in enumerate(self._space.hidden):
-            np.matmul(self._matrices[index], x, out=layer.units.a)
+            product(self._matrices[index], x, layer.units.a, STORE if self._gains else RELU)
             if self._dropout:
                 layer.dropped = dropped_positions(layer.units.a.size, self._dropout)
                 self._drop(layer.units, layer.dropped)
@@ -94,10 +112,9 @@ class MLP:
                     raw, None, None, None, None, True, 0, _LAYER_NORM_EPS
                 )
                 layer.norm = raw, normal, *statistics
-                torch.mul(normal, self._gains[index], out=layer.units.t[0]).add_(self._shifts[index])
-            layer.with_ones.t.relu_()
+                torch.mul(normal, self._gains[index], out=layer.units.t[0]).add_(self._shifts[index]).relu_()
             x = layer.with_ones.a
-        return np.matmul(self._matrices[-1], x, out=self._space.output)
+        return product(self._matrices[-1], x, self._space.output)
 
     def _drop(self, values: Shared, positions: np.ndarray) -> None:
         values.a.reshape(-1)[positions] = 0
@@ -113,41 +130,38 @@ class MLP:
         matrix = self._matrices[0][:, :, first_row:]
         if self._may_skip[-2] and not gradient.all():
             samples = np.flatnonzero(gradient)
-            total[:, samples] += matrix[0].T @ self._to_first_layer_for(samples, gradient)
+            gradient = self._to_first_layer_for(samples, gradient)
+            total[:, samples] += product(matrix.mT, gradient, self._spare(2, len(total), len(samples)))[0]
             return
         gradient, active = self._to_first_layer(gradient, to_weights=False)
-        for member in np.matmul((matrix if active is None else matrix[:, active]).mT, gradient):
-            total += member
+        for weights, member in zip(matrix if active is None else matrix[:, active], gradient, strict=True):
+            product(weights.T, member, total, ADD)
 
     def _to_first_layer_for(self, samples: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Under a minimum, each critic matters for only some of the samples."""
-        hidden = self._space.hidden
-        result = torch.mul(self._last_column[0], torch.from_numpy(gradient[0].take(samples, axis=1)))
-        for index in reversed(range(len(hidden))):
-            units = hidden[index].units.a[0].take(samples, axis=1, mode="wrap")
-            relu_backward(result, torch.from_numpy(units), 0, grad_input=result)
-            if index:
-                result = torch.from_numpy(self._matrices[index][0, :, 1:].T @ result.numpy())
-        return result.numpy()
+        gradient = gradient.take(samples, axis=2)
+        for index, layer in reversed(list(enumerate(self._space.hidden))):
+            shape = (1, layer.units.a.shape[1], len(samples))
+            gate = layer.units.a.take(samples, axis=2, out=self._spare(0, *shape[1:]), mode="wrap")
+            result = layer.gradient.a.reshape(-1)[: gate.size].reshape(shape)
+            gradient = product(self._transposed[index + 1], gradient, result, GATE, gate)
+        return gradient
 
     def _to_first_layer(self, gradient: np.ndarray, to_weights: bool) -> tuple[np.ndarray, np.ndarray | None]:
         hidden, active = self._space.hidden, None
         for index in range(len(hidden), 0, -1):
-            matrix, below = self._matrices[index], hidden[index - 1]
+            transposed, below = self._transposed[index], hidden[index - 1]
             if to_weights:
                 self._weight_gradient(index, gradient, below.with_ones.a, active)
-            if index == len(hidden) and gradient.shape[1] == 1:  # BLAS is slow at an outer product
-                torch.mul(self._last_column, torch.from_numpy(gradient), out=below.gradient.t)
-            else:
-                matrix = matrix if active is None else self._rows(matrix, active, spare=1)
-                np.matmul(matrix[:, :, 1:].mT, gradient, out=below.gradient.a)
-            gradient, active = self._through_activation(index - 1, to_weights)
+            if active is not None:
+                transposed = self._rows(self._matrices[index], active, spare=1)[:, :, 1:].mT
+            product(transposed, gradient, below.gradient.a, GATE, below.units.a)
+            gradient, active = self._before_activation(index - 1, to_weights)
         return gradient, active
 
-    def _through_activation(self, index: int, to_weights: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """The gradient before the ReLU. A unit that was silent for the whole batch has none, and is left out."""
+    def _before_activation(self, index: int, to_weights: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """A unit that was silent for the whole batch has no gradient, and is left out of the products."""
         layer = self._space.hidden[index]
-        relu_backward(layer.gradient.t, layer.units.t, 0, grad_input=layer.gradient.t)
         if self._gains:
             self._through_norm(index, to_weights)
         if self._dropout:
@@ -179,7 +193,7 @@ class MLP:
     ) -> None:
         whole = self._matrix_gradients[index]
         if active is None:
-            np.matmul(gradient, x.mT, out=whole)
+            product(gradient, x.mT, whole)
         else:
             whole.fill(0)
-            whole[:, active] = np.matmul(gradient, x.mT, out=self._spare(2, len(active), x.shape[1]))
+            whole[:, active] = product(gradient, x.mT, self._spare(2, len(active), x.shape[1]))

@@ -14,7 +14,7 @@ from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.tuned.features import Features, TunedOFENet
 from ofenet_exp.tuned.flat_adam import FlatAdam, adopt
 from ofenet_exp.tuned.gaussian import Sample
-from ofenet_exp.tuned.mlp import MLP, Layout, Workspace
+from ofenet_exp.tuned.mlp import MLP, Layout, Workspaces
 from ofenet_exp.tuned.scratch import fast_floats, stack_size
 
 
@@ -23,13 +23,14 @@ class _Stack(NamedTuple):
 
     members: slice
     network: MLP
+    judge: MLP  # the same weights, as the actor's loss uses them
     step: Callable[[], None]
     weights: Tensor
     targets: Tensor
 
 
 class Critics:
-    def __init__(self, agent: REDQ) -> None:
+    def __init__(self, agent: REDQ, spaces: Workspaces) -> None:
         module, batch, count = agent.critics, agent.batch_size, agent.n_critics
         widths = [module.weights[0].shape[2], *(weight.shape[1] for weight in module.weights)]
         layout = self._layout = Layout(widths, layer_norm=bool(module.gains))
@@ -40,17 +41,20 @@ class Critics:
 
         plain = not module.gains and not module.dropout
         size = stack_size(count, 2 * layout.size + 2 * batch * sum(widths[1:])) if plain else 1
-        gradient, shared = torch.zeros(size, layout.size), Workspace(layout, size, batch)
+        gradient = torch.zeros(size, layout.size)
         self._stacks = []
         for members in (slice(first, first + size) for first in range(0, count, size)):
-            # The minimum is known only after every forward pass, so each stack must keep its activations.
-            space = Workspace(layout, size, batch) if agent.actor_value == "min" and members.start else shared
             weights = self._adam.weights[members]
-            network = MLP(layout.carve(weights), space, layout.carve(gradient), module.dropout)
+            parts = layout.carve(weights)
+            network = MLP(parts, spaces.get(layout, size), layout.carve(gradient), module.dropout)
+            # The minimum is known only after every forward pass, so each stack must keep its activations.
+            holder = members.start if agent.actor_value == "min" and members.start else None
+            judge = MLP(parts, spaces.get(layout, size, holder), dropout=module.dropout)
             step = self._adam.stepper(gradient, members)
-            self._stacks.append(_Stack(members, network, step, weights, targets[members]))
-        space = shared if size == 1 else Workspace(layout, 1, batch)
-        self._targets = [MLP(layout.carve(row[None]), space, dropout=module.dropout) for row in targets]
+            self._stacks.append(_Stack(members, network, judge, step, weights, targets[members]))
+        self._targets = [
+            MLP(layout.carve(row[None]), spaces.get(layout), dropout=module.dropout) for row in targets
+        ]
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         matrices, gains, shifts = self._layout.carve(flat)
@@ -82,22 +86,23 @@ class Critics:
         shares = np.full_like(values, 1 / agent.n_critics)
         if agent.actor_value == "min":
             for stack in self._stacks:
-                values[stack.members] = stack.network.forward(z_sa)
+                values[stack.members] = stack.judge.forward(z_sa)
             shares[:] = values == values.min(0)
             shares /= shares.sum(0)
         shares /= -agent.batch_size
         gradient = np.zeros_like(z_sa[0, first_row:])
         for stack in self._stacks:
             if agent.actor_value == "mean":
-                values[stack.members] = stack.network.forward(z_sa)
-            stack.network.add_input_gradient(shares[stack.members], first_row, gradient)
+                values[stack.members] = stack.judge.forward(z_sa)
+            stack.judge.add_input_gradient(shares[stack.members], first_row, gradient)
         return -float(np.vdot(values, shares)), gradient
 
 
 class TunedREDQ:
     def __init__(self, agent: REDQ, ofenet: TunedOFENet | None) -> None:
         self._agent, self._ofenet, batch = agent, ofenet, agent.batch_size
-        self._critics = Critics(agent)
+        spaces = Workspaces(batch)
+        self._critics = Critics(agent, spaces)
         linears = [layer for layer in agent.policy.actor.net if isinstance(layer, nn.Linear)]
         layout = Layout([linears[0].in_features, *(layer.out_features for layer in linears)])
 
@@ -116,15 +121,11 @@ class TunedREDQ:
             agent.utd, batch * (agent.extractor.state_action_size + sum(layout.widths))
         )
         self._now, self._next = (self._features(self._together, batch) for _ in range(2))
-        space = Workspace(layout, 1, batch)
-        self._actor = MLP(weights, space, layout.carve(gradient))
-        if self._together == 1:
-            self._next_actor, self._own = self._actor, self._now
-        else:
-            self._next_actor = MLP(weights, Workspace(layout, self._together, batch))
-            self._own = self._features(1, batch)
+        self._own = self._now if self._together == 1 else self._features(1, batch)
+        self._actor = MLP(weights, spaces.get(layout, holder="actor"), layout.carve(gradient))
+        self._next_actor = MLP(weights, spaces.get(layout, self._together))
         self._acting = self._features(1, agent.buffer.num_envs)
-        self._acting_actor = MLP(weights, Workspace(layout, 1, agent.buffer.num_envs))
+        self._acting_actor = MLP(weights, Workspaces(agent.buffer.num_envs).get(layout))
 
     def _features(self, stack: int, batch: int) -> Features:
         features = Features(self._agent.extractor, self._agent.action_size, stack, batch)

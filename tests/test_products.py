@@ -1,0 +1,65 @@
+"""The compiled product, against float64 NumPy."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from ofenet_exp.tuned import products
+from ofenet_exp.tuned.products import ADD, GATE, RELU, STORE, product
+
+can_build = torch.backends.cpu.get_cpu_capability() == "AVX2" and shutil.which("cc")
+
+
+def inside_a_border(generator, shape, transposed=False):
+    """A view of random numbers in an array of NaN, so that reading or writing past it shows."""
+    stack, rows, columns = shape
+    rows, columns = (columns, rows) if transposed else (rows, columns)
+    whole = np.full((stack, rows + 2, columns + 3), np.nan, np.float32)
+    view = whole[:, 1:-1, 1:-2]
+    view[:] = generator.normal(size=view.shape)
+    return view.mT if transposed else view, whole
+
+
+@settings(max_examples=400)
+@given(
+    sizes=st.tuples(*[st.integers(0, 40)] * 3),
+    stacks=st.sampled_from([(1, 1), (3, 1), (1, 3), (2, 2)]),
+    transposed=st.tuples(st.booleans(), st.booleans()),
+    finish=st.sampled_from([STORE, ADD, RELU, GATE]),
+)
+@example(sizes=(13, 700, 300), stacks=(1, 1), transposed=(False, True), finish=ADD)  # several blocks
+@example(sizes=(7, 4608, 35), stacks=(1, 1), transposed=(True, False), finish=GATE)  # the deepest
+@example(sizes=(7, 4609, 35), stacks=(1, 1), transposed=(True, False), finish=GATE)  # left to BLAS
+def test_products_of_any_shape_and_layout(sizes, stacks, transposed, finish):
+    generator, (rows, depth, columns) = np.random.default_rng(0), sizes
+    a, _ = inside_a_border(generator, (stacks[0], rows, depth), transposed[0])
+    b, _ = inside_a_border(generator, (stacks[1], depth, columns), transposed[1])
+    (out, whole), (gate, _) = (inside_a_border(generator, (max(stacks), rows, columns)) for _ in range(2))
+    exact = a.astype(float) @ b.astype(float)
+    expected = {STORE: exact, ADD: exact + out, RELU: np.maximum(exact, 0), GATE: exact * (gate > 0)}[finish]
+    product(a, b, out, finish, gate)
+    np.testing.assert_allclose(out, expected, atol=1e-5 + 3e-7 * depth)
+    assert np.isnan(whole).sum() == whole.size - out.size
+
+
+def test_a_nan_passes_the_relu_so_that_divergence_shows():
+    a, b = np.ones((6, 2), "f"), np.full((2, 16), np.nan, "f")
+    assert np.isnan(product(a, b, np.zeros((6, 16), "f"), RELU)).all()
+
+
+@pytest.mark.skipif(not can_build, reason="needs AVX2 and a C compiler")
+def test_the_kernel_is_built_even_where_the_cache_cannot_be_written(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
+    a, out = np.ones((8, 8), "f"), np.zeros((8, 8), "f")
+    assert products._compiled.__wrapped__()(a, a, out, out, STORE) == 1
+    assert (out == 8).all()
+
+
+def test_without_a_compiler_there_is_no_kernel_and_no_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert products._compiled.__wrapped__() is None
