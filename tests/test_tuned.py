@@ -13,7 +13,7 @@ from support import assert_same_run, train_here, untimed_metrics, weights
 
 from ofenet_exp.nets import ensemble
 from ofenet_exp.training.state import agent_state
-from ofenet_exp.tuned import mlp, products, scratch
+from ofenet_exp.tuned import mlp, native, scratch
 from ofenet_exp.tuned.cuda_graph import Graphed
 from ofenet_exp.tuned.select import accelerate, optimizers_of
 
@@ -113,7 +113,7 @@ def same_mask_on_both_paths(patch):
 def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel, **setup):
     with pytest.MonkeyPatch.context() as patch:
         if not kernel:
-            patch.setattr(products, "kernel", lambda: None)
+            patch.setattr(native, "library", lambda: None)
         patch.setattr(scratch, "STACK_BYTES", stack_bytes)
         patch.setattr(mlp, "_SKIP_MIN_WEIGHTS", 0)
         same_mask_on_both_paths(patch)

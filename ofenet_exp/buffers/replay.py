@@ -40,7 +40,11 @@ class ReplayBuffer:
     def add(self, transition: Transition) -> None:
         t = transition
         rows = np.column_stack([t.obs, t.action, t.next_obs, t.reward, t.terminated, t.first])
-        self._append(torch.from_numpy(rows.astype(np.float32, copy=False)))
+        if self.table.is_cpu and len(rows) == 1:  # the usual case, and NumPy is quicker at so little
+            self.table.numpy()[self.count % self.capacity] = rows
+            self.count += 1
+        else:
+            self._append(torch.from_numpy(rows.astype(np.float32, copy=False)))
 
     def _append(self, rows: Tensor) -> None:
         while len(rows):

@@ -34,7 +34,9 @@ def commit() -> str | None:
 @functools.cache
 def code_digest() -> str:
     """Changes with any edit of the package's source, committed or not."""
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(PACKAGE.rglob("*.py"))))).hexdigest()[:12]
+    return hashlib.sha256(
+        b"".join(map(Path.read_bytes, sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.c")])))
+    ).hexdigest()[:12]
 
 
 def versions() -> dict[str, str]:

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ofenet_exp.tuned.activation import NativeActivation, Norm, TorchActivation, Values, make_activation
 from ofenet_exp.tuned.flat_adam import adopt
 from ofenet_exp.tuned.products import ADD, product
-from ofenet_exp.tuned.scratch import Shared, norm_backward, relu_backward, silu_backward, zeros
+from ofenet_exp.tuned.scratch import Shared, zeros
 
 
 class Parts(NamedTuple):
@@ -61,24 +62,26 @@ class Branch:
         into.numpy()[:, 0] += parts.shift.numpy() - scale * self.mean.a
 
 
-class _Layer:
+class _Layer(NamedTuple):
     """The views that one layer works on."""
 
-    def __init__(
-        self, branch: Branch, span: slice, matrix: np.ndarray, features: Shared, owner: "Pass"
-    ) -> None:
-        rows = slice(branch.start + span.start, branch.start + span.stop)
-        self.span, self.earlier_rows = span, slice(branch.start, rows.start)
-        self.raw, self.raw_gradient = owner.raw[:, span], owner.raw_gradient[:, span]
-        self.output, self.output_gradient = features[:, rows], owner.gradient[:, rows]
-        self.earlier, self.from_earlier = features.a[:, self.earlier_rows], matrix[span, self.earlier_rows]
-        self.later_gradient, self.to_later = owner.raw_gradient.a[:, span.stop :], matrix[span.stop :, rows].T
-        self.activated = self.raw.t  # what the activation read
-        self.statistics: list[Tensor] = []
+    span: slice  # its rows of the matrix
+    earlier_rows: slice
+    earlier: np.ndarray  # the outputs of the layers before it
+    raw: np.ndarray
+    raw_gradient: np.ndarray
+    output_gradient: np.ndarray
+    from_earlier: np.ndarray
+    to_later: np.ndarray
+    later_gradient: np.ndarray
+    activation: TorchActivation | NativeActivation
 
 
 class Pass:
-    """A branch applied to one feature array. Given `training` parameters, it uses the batch's statistics."""
+    """A branch applied to one feature array.
+
+    Given its parameters and their gradients as `learning`, it uses the batch's statistics and fills the gradients.
+    """
 
     def __init__(
         self,
@@ -86,57 +89,66 @@ class Pass:
         matrix: Tensor,
         features: Shared,
         gradient: Shared,
-        training: Parts | None = None,
+        learning: tuple[Parts, Parts] | None = None,
     ) -> None:
         stack, _, batch = features.a.shape
-        self._branch, self._matrix, self.gradient = branch, matrix.numpy(), gradient
+        self._branch, self._matrix, self._gradient, self._learning = (
+            branch,
+            matrix.numpy(),
+            gradient.a,
+            learning,
+        )
         self._inputs, self._from_inputs = features.a[:, : branch.start], self._matrix[:, : branch.start]
-        self.raw, self.raw_gradient = zeros(stack, branch.width, batch), zeros(stack, branch.width, batch)
-        self._layers = [_Layer(branch, span, self._matrix, features, self) for span in branch.spans]
-        self._norms = [
-            (training.gain[span], training.shift[span], branch.mean.t[span], branch.variance.t[span])
-            for span in branch.spans
-            if training and branch.norm
-        ]
+        raw, raw_gradient = zeros(stack, branch.width, batch), zeros(stack, branch.width, batch)
+        self._raw, self._raw_gradient = raw.a, raw_gradient.a
+        self._layers = []
+        for span in branch.spans:
+            rows = slice(branch.start + span.start, branch.start + span.stop)
+            earlier_rows = slice(branch.start, rows.start)
+            values = Values(raw.t[:, span], raw_gradient.t[:, span], features.t[:, rows], gradient.t[:, rows])
+            layer = _Layer(
+                span,
+                earlier_rows,
+                earlier=features.a[:, earlier_rows],
+                raw=raw.a[:, span],
+                raw_gradient=raw_gradient.a[:, span],
+                output_gradient=gradient.a[:, rows],
+                from_earlier=self._matrix[span, earlier_rows],
+                to_later=self._matrix[span.stop :, rows].T,
+                later_gradient=raw_gradient.a[:, span.stop :],
+                activation=make_activation(values, branch.silu, self._norm(span)),
+            )
+            self._layers.append(layer)
+
+    def _norm(self, span: slice) -> Norm | None:
+        branch = self._branch
+        if not (self._learning and branch.norm):
+            return None
+        weights, gradients = self._learning
+        return Norm(
+            *(weights.gain[span], weights.shift[span], branch.mean.t[span], branch.variance.t[span]),
+            *(gradients.gain[span], gradients.shift[span], branch.norm.momentum or 0.0, branch.norm.eps),
+        )
 
     def forward(self) -> None:
-        branch = self._branch
-        product(self._from_inputs, self._inputs, self.raw.a)
-        for index, layer in enumerate(self._layers):
-            if index:
-                product(layer.from_earlier, layer.earlier, layer.raw.a, ADD)
-            if self._norms and branch.norm:
-                layer.activated, *layer.statistics = torch.native_batch_norm(
-                    layer.raw.t, *self._norms[index], True, branch.norm.momentum or 0.0, branch.norm.eps
-                )
-            if branch.silu:
-                torch._C._nn.silu(layer.activated, out=layer.output.t)  # type: ignore[call-arg]
-            else:
-                torch.clamp_min(layer.activated, 0, out=layer.output.t)
-        if self._norms:
-            branch.batches.a += 1
+        product(self._from_inputs, self._inputs, self._raw)
+        for layer in self._layers:
+            if layer.earlier.size:
+                product(layer.from_earlier, layer.earlier, layer.raw, ADD)
+            layer.activation.forward()
+        if self._learning and self._branch.norm:
+            self._branch.batches.a += 1
 
-    def backward(self, inputs: slice | None, into: Parts | None = None) -> None:
-        """From the gradient of the branch's own rows, add to that of the rows `inputs` and fill `into`."""
-        for index in reversed(range(len(self._layers))):
-            layer = self._layers[index]
+    def backward(self, inputs: slice | None) -> None:
+        """From the gradient of the branch's own rows, add to that of the rows `inputs`."""
+        for layer in reversed(self._layers):
             if layer.later_gradient.size:
-                product(layer.to_later, layer.later_gradient, layer.output_gradient.a, ADD)
-            gradient = layer.raw_gradient.t
-            if self._branch.silu:
-                silu_backward(layer.output_gradient.t, layer.activated, grad_input=gradient)
-            else:
-                relu_backward(layer.output_gradient.t, layer.activated, 0, grad_input=gradient)
-            if self._norms and into:
-                gain = self._norms[index][0]
-                raw, into.gain[layer.span], into.shift[layer.span] = norm_backward(
-                    gradient, layer.raw.t, gain, None, None, *layer.statistics, True, 0, [True] * 3
-                )
-                gradient.copy_(raw)
+                product(layer.to_later, layer.later_gradient, layer.output_gradient, ADD)
+            layer.activation.backward()
         if inputs:
-            product(self._matrix[:, inputs].T, self.raw_gradient.a, self.gradient.a[:, inputs], ADD)
-        if into:
-            matrix = into.matrix.numpy()[None]
-            product(self.raw_gradient.a, self._inputs.mT, matrix[:, :, : self._branch.start])
+            product(self._matrix[:, inputs].T, self._raw_gradient, self._gradient[:, inputs], ADD)
+        if self._learning:
+            matrix = self._learning[1].matrix.numpy()
+            product(self._raw_gradient[0], self._inputs[0].T, matrix[:, : self._branch.start])
             for layer in self._layers[1:]:
-                product(layer.raw_gradient.a, layer.earlier.mT, matrix[:, layer.span, layer.earlier_rows])
+                product(layer.raw_gradient[0], layer.earlier[0].T, matrix[layer.span, layer.earlier_rows])

@@ -56,14 +56,16 @@ class TunedOFENet:
         self.gradient = torch.zeros(sum(self._sizes))
         self._step = self._adam.stepper(self.gradient)
         self._weights, head = self._carve(self._adam.weights)
-        self._gradients, head_gradient = self._carve(self.gradient)
+        gradient_parts, head_gradient = self._carve(self.gradient)
         self._head, self._head_gradient = head.numpy(), head_gradient.numpy()
         self._error = zeros(extractor.target_dim, extractor.batch_size).a
 
         self._training = Features(extractor, self._action_size, 1, extractor.batch_size)
         self._training.passes = [
-            dense.Pass(branch, parts.matrix, self._training.array, self._training.gradient, training=parts)
-            for branch, parts in zip(self._branches, self._weights, strict=True)
+            dense.Pass(
+                branch, parts.matrix, self._training.array, self._training.gradient, (parts, gradients)
+            )
+            for branch, parts, gradients in zip(self._branches, self._weights, gradient_parts, strict=True)
         ]
         self._norm = self._branches[0].norm is not None
         self._folded = [parts.matrix.clone() if self._norm else parts.matrix for parts in self._weights]
@@ -106,8 +108,8 @@ class TunedOFENet:
         learned = self._branches[0].start
         product(error, features.z_sa[0].T, self._head_gradient)
         product(self._head[:, learned:].T, error, features.gradient.a[0, learned:])
-        action.backward(slice(learned, features.action_rows.start), into=self._gradients[1])
-        state.backward(None, into=self._gradients[0])
+        action.backward(slice(learned, features.action_rows.start))
+        state.backward(None)
         self._adam.begin_step()
         self._step()
         self._stale = True

@@ -15,7 +15,7 @@ from ofenet_exp.tuned.scratch import Shared, activations, norm_backward, zeros
 
 _LAYER_NORM_EPS = 1e-5
 # Leaving out the silent units pays for its copies in a large layer with this many of them.
-_SKIP_MIN_WEIGHTS = 8192
+_SKIP_MIN_WEIGHTS = 16_000
 _SKIP_MIN_SHARE = 0.15
 
 
@@ -128,7 +128,7 @@ class MLP:
     def add_input_gradient(self, gradient: np.ndarray, first_row: int, total: np.ndarray) -> None:
         """Add to `total` the gradient of the inputs from `first_row` on, summed over the stack."""
         matrix = self._matrices[0][:, :, first_row:]
-        if self._may_skip[-2] and not gradient.all():
+        if any(self._may_skip) and not gradient.all():
             samples = np.flatnonzero(gradient)
             gradient = self._to_first_layer_for(samples, gradient)
             total[:, samples] += product(matrix.mT, gradient, self._spare(2, len(total), len(samples)))[0]

@@ -1,7 +1,7 @@
-/* out = a @ b for stacks of float32 matrices, with AVX2. products.py builds and calls this.
+/* out = a @ b for stacks of float32 matrices, with AVX2. products.py calls this.
  *
  * A general BLAS clears the result, copies both factors, and leaves ReLU to another pass. At a few
- * hundred units that is a quarter of the time. Here only b is copied, the next rows of a are fetched
+ * hundred units those passes show. Here only b is copied, the next rows of a are fetched
  * while the present ones are in use, and the activation is applied in the registers.
  */
 #include <immintrin.h>
@@ -101,7 +101,6 @@ static inline __attribute__((always_inline)) void multiply_tile(const Tile *t, i
     }
 #pragma GCC unroll 4
     for (ptrdiff_t k = t->depth; k; k--, a += right, b += COLUMNS) {
-        __builtin_prefetch(b + 12 * COLUMNS);
         for (int i = 0; i < rows; i++)
             for (int v = 0; v < vectors; v++)
                 sums[i][v] = _mm256_fmadd_ps(_mm256_set1_ps(a[i * down]), _mm256_load_ps(b + 8 * v), sums[i][v]);

@@ -8,7 +8,7 @@ from ofenet_exp.extractors.branches import DenseBranch
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Agent
-from ofenet_exp.tuned import flat_adam, products
+from ofenet_exp.tuned import flat_adam, native
 from ofenet_exp.tuned.cuda_graph import Graphed
 from ofenet_exp.tuned.features import TunedOFENet
 from ofenet_exp.tuned.redq import TunedREDQ
@@ -43,4 +43,4 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
         patched.extractor.update = ofenet.update
     tuned = TunedREDQ(cast(REDQ, agent), ofenet)
     patched.learn, patched.act = tuned.learn, tuned.act
-    return "tuned" if products.kernel() else "tuned, without the kernel"
+    return "tuned" if native.library() else "tuned, without kernels"

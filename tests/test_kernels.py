@@ -1,4 +1,4 @@
-"""The compiled product, against float64 NumPy."""
+"""The C kernels, against float64."""
 
 import shutil
 
@@ -8,7 +8,8 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ofenet_exp.tuned import products
+from ofenet_exp.tuned import native
+from ofenet_exp.tuned.activation import Values, make_activation
 from ofenet_exp.tuned.products import ADD, GATE, RELU, STORE, product
 
 can_build = torch.backends.cpu.get_cpu_capability() == "AVX2" and shutil.which("cc")
@@ -51,15 +52,28 @@ def test_a_nan_passes_the_relu_so_that_divergence_shows():
     assert np.isnan(product(a, b, np.zeros((6, 16), "f"), RELU)).all()
 
 
+def test_silu_and_its_slope_over_the_whole_range():
+    x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor([-1e9, -100, 100, 1e9, torch.nan])])[
+        None, None
+    ]
+    values = Values(x, torch.empty_like(x), torch.empty_like(x), torch.ones_like(x))
+    activation = make_activation(values, silu=True, norm=None)
+    activation.forward(), activation.backward()
+    exact = x.double().requires_grad_()
+    (y := torch.nn.functional.silu(exact)).sum().backward()
+    torch.testing.assert_close(values.output, y.float(), rtol=1e-6, atol=1e-9, equal_nan=True)
+    torch.testing.assert_close(values.raw_gradient, exact.grad.float(), rtol=1e-5, atol=1e-6, equal_nan=True)
+
+
 @pytest.mark.skipif(not can_build, reason="needs AVX2 and a C compiler")
 def test_the_kernel_is_built_even_where_the_cache_cannot_be_written(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
     a, out = np.ones((8, 8), "f"), np.zeros((8, 8), "f")
-    assert products._compiled.__wrapped__()(a, a, out, out, STORE) == 1
+    assert native.build.__wrapped__().product(a, a, out, out, STORE) == 1
     assert (out == 8).all()
 
 
 def test_without_a_compiler_there_is_no_kernel_and_no_error(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert products._compiled.__wrapped__() is None
+    assert native.build.__wrapped__() is None
