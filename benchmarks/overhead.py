@@ -24,7 +24,7 @@ class Stopwatch:
 
 
 def bookkeeping(device: str) -> None:
-    """SAC has the cheapest steps, so its share is the largest. One whole interval, at the default cadences."""
+    """Over one checkpoint interval of SAC, whose cheap steps make the share largest."""
     useful = Stopwatch()
     with contextlib.ExitStack() as cleanup:
         overrides = ["agent=sac", "extractor=dummy", "train.steps=10_000", "train.eval_episodes=1"]
@@ -50,6 +50,5 @@ def humanoid_checkpoint(device: str) -> None:
             fill(stretch.trainer.agent.buffer, stored)
             began = time.perf_counter()
             stretch.checkpoint()
-    print(
-        f"A checkpoint of REDQ + OFENet at 1M Humanoid transitions, 10k of them new: {time.perf_counter() - began:.2f} s"
-    )
+            seconds = time.perf_counter() - began
+    print(f"A checkpoint of REDQ + OFENet at 1M Humanoid transitions, 10k of them new: {seconds:.2f} s")

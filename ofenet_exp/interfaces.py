@@ -35,7 +35,10 @@ class Optimizer(Protocol):
 
 
 class OptimizerFactory(Protocol):
-    def __call__(self, parameters: Iterable[nn.Parameter], lr: float | None = None) -> Optimizer: ...
+    def __call__(
+        self, parameters: Iterable[nn.Parameter], lr: float | None = None, decay: bool = True
+    ) -> Optimizer:
+        """`lr` replaces `optim.lr`. Without `decay`, any weight decay is switched off."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 # No test, and no process that a test starts, may reach the real wandb service.
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", WANDB_BASE_URL="http://127.0.0.1:9")
 os.environ.pop("WANDB_API_KEY", None)
+# Tests that set their own HOME still share one build of the kernels.
+os.environ.setdefault("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
 for library in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
 

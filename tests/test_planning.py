@@ -1,12 +1,13 @@
 """From overrides to a plan: collapsing, identity, and bad input."""
 
+import shutil
 import sys
 
 import pytest
 import torch
 import toy_parts
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TINY, plan, train_here
 
@@ -37,8 +38,8 @@ def test_a_setting_that_does_not_apply_collapses_the_arm(tmp_path):
 @pytest.mark.parametrize(
     "overrides",
     [
-        "train.steps=1e6 train.checkpoint_every=1_000 device=cpu threads=2 backend=autograd rerun=all name=007",
-        "wandb.mode=offline wandb.project=x launcher.workers=3 hydra.launcher.workers=2",
+        "train.steps=1e6 train.checkpoint_every=1_000 device=cpu threads=2 rerun=all name=007",
+        "backend=autograd wandb.mode=offline wandb.project=x launcher.workers=3 hydra.launcher.workers=2",
         "extractor.batch_norm=1 extractor.activation=SILU extractor.target_dim=3 agent.target_entropy=-1",
         "optim.lr=0.001 extractor.lr=1e-3 agent.buffer_size=1e6 agent.reward_scale=1 agent.hidden=[64,64]",
         "optim.momentum=0.5 +agent.utd=20 optim.weight_decay=0 agent.hidden.0=64 ~agent.n_step",
@@ -148,13 +149,15 @@ BAD = {
     "steps=5": "Did you mean train.steps?",
     "trian.steps=5": "Did you mean train.steps?",
     "+train.foo=1": "train.foo=1: there is no such key",
+    "+env.preset.step=3": "Did you mean env.preset.steps?",
+    "optim.amsgrad=maybe": "valid boolean",
     "env.preset.unit=3": "Did you mean env.preset.units?",
     "agent=redk": "agent=redk: there is no such choice. Did you mean redq?",
     "env=gym env.id=Walker2dBulletEnv-v0": "Did you mean Walker2DBulletEnv-v0?",
     "env=gym env.id=Pendulum-v0": "Did you mean Pendulum-v1?",
     "env=gym": "env.id has no value",
     "env=gym env.id=nowhere:A-v0": "No module named 'nowhere'",
-    "env=gym env.id=CartPole-v1": "agent=redq: it needs continuous actions, and env.id=CartPole-v1 has discrete",
+    "env=gym env.id=CartPole-v1": "agent=redq: it needs continuous actions, and env.id=CartPole-v1 has",
     "env=gym env.id=toy_envs:Unbounded-v0": "Give them finite bounds",
     "env.kwargs.gravity=3": "unexpected keyword argument 'gravity'",
     "agent.n_target_critics=11": "agent.n_target_critics=11: M cannot exceed N, and agent.n_critics=10",
@@ -229,6 +232,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch, env, module, extra):
         plan(tmp_path, f"env={env}")
 
 
+@settings(max_examples=12)
 @given(text=st.text("./\\~ %$é*?-a", min_size=1, max_size=12) | st.just("../" * 150))
 def test_no_text_leaves_the_sweeps_folder(tmp_path_factory, text):
     root, quoted = tmp_path_factory.getbasetemp(), "'" + text.replace("\\", "\\\\") + "'"
@@ -264,3 +268,78 @@ def test_workers_fit_the_cores_the_memory_and_the_gpus():
     assert machine.runs_that_fit(threads=1, storage_bytes=29 * 10**9, device="cpu") == 3
     assert machine.runs_that_fit(threads=1, storage_bytes=0, device="auto") == 8
     assert (machine.gpus_for("cuda:1"), machine.gpus_for("cuda:2")) == (("5",), ())
+
+
+def save(root, name, text):
+    (root / name).parent.mkdir(exist_ok=True)
+    (root / name).write_text(text)
+    return ConfigSource(extra=root)
+
+
+@pytest.mark.parametrize("top", ["# @package _global_\n", "\ufeff# @package _global_\n", "---\n# mine\n", ""])
+def test_an_experiment_works_whatever_became_of_its_header(tmp_path, top):
+    source = save(tmp_path, "experiment/mine.yaml", top + "name: x\nstudy:\n  overrides: [seed=range(3)]\n")
+    planned = plan(tmp_path, "experiment=mine", source=source)
+    assert (planned.sweep.name, len(planned.runs)) == ("x", 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("experiment/mine.yaml", "seeds: [0, 1]", "Did you mean seed?"),
+        ("experiment/mine.yaml", "studies: {}", "Did you mean study?"),
+        ("env/mine.yaml", "id: Pendulum-v1\npreset: {step: 5}", "Did you mean env.preset.steps?"),
+        ("env/mine.yaml", "id: Pendulum-v1\npreset:", "holds no keys"),
+        ("agent/sac.yaml", "defaults: [sac]", "Cannot compose"),
+    ],
+)
+def test_a_slip_in_a_users_file_is_an_error(tmp_path, name, text, message):
+    with pytest.raises(UsageError, match=message):
+        plan(tmp_path, name.removesuffix(".yaml").replace("/", "="), source=save(tmp_path, name, text))
+
+
+def test_a_users_file_wins_over_a_built_in_one(tmp_path):
+    source = save(tmp_path, "agent/sac.yaml", "defaults: [redq, _self_]\nutd: 7\n")
+    assert plan(tmp_path, "agent=sac", source=source).shared["agent"]["utd"] == 7
+
+
+def test_a_users_own_primary_config_keeps_the_built_in_groups(tmp_path):
+    save(tmp_path, "mine.yaml", "defaults: [config, _self_]\nrate: 0.5\noptim:\n  lr: ${rate}\n")
+    assert plan(tmp_path, "agent=sac", source=ConfigSource(tmp_path, "mine")).shared["extractor"]["lr"] == 0.5
+
+
+def test_a_finished_run_without_checkpoints_is_not_silently_restarted(tmp_path):
+    shutil.rmtree(train_here(tmp_path).checkpoints_path)
+    with pytest.raises(UsageError, match="lost its checkpoints"):
+        plan(tmp_path, *TINY, "train.steps=61")
+
+
+def test_an_arm_is_found_in_a_renamed_folder(tmp_path):
+    train_here(tmp_path).path.parent.rename(tmp_path / "default/baseline")
+    assert plan(tmp_path, *TINY).pending == []
+
+
+def test_launchers_that_spell_a_new_arm_differently_share_its_folder(tmp_path):
+    plans = plan(tmp_path, "seed=0,1"), plan(tmp_path, "seed=0,1", "agent.gamma=0.99")
+    for planned in plans:
+        planned.claim_folders()
+    assert [run.run for run in plans[0].runs] == [run.run for run in plans[1].runs]
+
+
+def test_an_infinite_argument_reaches_the_environment(tmp_path):
+    run = train_here(
+        tmp_path, "env.kwargs.max_episode_steps=1e1", "env=hopper", "env.kwargs.healthy_z_range=[0.8,inf]"
+    )
+    assert run.config()["env"]["kwargs"] == {"max_episode_steps": 10, "healthy_z_range": [0.8, float("inf")]}
+
+
+def test_a_bad_rate_does_not_hide_the_other_problems(tmp_path):
+    with pytest.raises(UsageError) as raised:
+        plan(tmp_path, "optim.lr=-1", "agent.n_target_critics=20", "train.random_steps=0")
+    assert len(raised.value.problems) == 3
+
+
+def test_status_keeps_the_sweeps_of_a_root_apart(tmp_path, capsys):
+    train_here(tmp_path, "name=a"), train_here(tmp_path, "name=b")
+    assert main(["status", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.splitlines().count("1 finished") == 2

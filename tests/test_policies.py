@@ -34,7 +34,8 @@ def test_the_file_alone_acts_exactly_as_evaluation_did(tmp_path, env_id):
     assert torch.equal(torch.get_rng_state(), generator_before)
     obs, total = env.reset(seed=derive_seed(4, Stream.EVALUATION_EPISODES, 0))[0], 0.0
     for _ in range(17):
-        assert env.action_space.contains(action := policy(obs))
+        action = policy(obs)
+        assert env.action_space.contains(action)
         obs, reward, *_ = env.step(action)
         total += reward
     assert total == evaluated
@@ -148,6 +149,10 @@ def test_a_pretrained_extractor_starts_another_run(tmp_path):
 
     torch.testing.assert_close(extractor(run), extractor(source), rtol=0, atol=0)
     assert len(plan(tmp_path, *TINY, "extractor=ofenet,dummy", f"{frozen[0]},null").runs) == 3
+    other_head = train_here(tmp_path, *frozen, "extractor.target_dim=2")
+    assert torch.equal(
+        *(extractor(r)["policy.extractor.state_branch.layers.0.0.weight"] for r in (other_head, source))
+    )
     for change in ("extractor.units=5", "extractor.activation=relu"):
         with pytest.raises(UsageError, match="does not fit this extractor"):
             plan(tmp_path, *TINY, *frozen, change)

@@ -251,3 +251,14 @@ def test_a_checkpoint_continues_on_the_other_device(tmp_path, first, then):
     assert train_here(tmp_path, f"device={first}", stop_after=90).status()["state"] == "interrupted"
     status = train_here(tmp_path, f"device={then}").status()
     assert (status["state"], status["hardware"]["gpu"] is not None) == ("finished", then == "cuda")
+
+
+@pytest.mark.cuda
+def test_training_goes_on_after_a_real_capture_fails():
+    agent, warnings = make_agent(device="cuda"), []
+    learn = agent.learn
+    waiting = lambda draws: {name: torch.tensor(value.item()) for name, value in learn(draws).items()}  # noqa: E731
+    agent.learn = Graphed(waiting, agent, optimizers_of(agent), warnings.append)
+    fill(agent, 40)
+    assert all(agent.update()["loss/critic"].isfinite() for _ in range(3))
+    assert len(warnings) == 1

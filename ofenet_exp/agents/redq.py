@@ -83,7 +83,7 @@ class REDQ(Agent):
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
         shared = extractor.parameters() if extractor.trained_by_agent else ()
         self.critic_optimizer = setup.optimizer([*self.critics.parameters(), *shared])
-        self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr)
+        self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr, decay=False)
 
     @staticmethod
     def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
@@ -96,7 +96,10 @@ class REDQ(Agent):
 
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
-        return {"target_entropy": -float(spaces.action_size)} if settings["target_entropy"] == "auto" else {}
+        auto = {"target_entropy": -float(spaces.action_size)}
+        if not settings["learn_alpha"]:  # these then do nothing, so arms that differ in them are one
+            return {**auto, "alpha_lr": 3e-4}
+        return auto if settings["target_entropy"] == "auto" else {}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:

@@ -16,9 +16,12 @@ class Optimizer:
         options: Mapping[str, Any],
         parameters: Iterable[nn.Parameter],
         lr: float | None = None,
+        decay: bool = True,
     ) -> None:
         self.kind = kind
         self.options = {**options} if lr is None else {**options, "lr": lr}
+        if not decay and self.options.get("weight_decay"):
+            self.options["weight_decay"] = 0.0
         self.parameters = list(parameters)
         self._engine: Any = None
 
@@ -27,7 +30,7 @@ class Optimizer:
         """Built on first use: torch's first optimiser takes seconds, and the tuned path brings its own."""
         if self._engine is None:
             on_gpu = self.parameters[0].is_cuda and self.kind in (torch.optim.Adam, torch.optim.AdamW)
-            defaults = {"fused": True, "capturable": True} if on_gpu else {}
+            defaults = {"fused": True} if on_gpu else {}
             self._engine = self.kind(self.parameters, **{**defaults, **self.options})
         return self._engine
 

@@ -16,9 +16,9 @@ from ofenet_exp.runs.folder import Config
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.compose import Composer, Draft
 from ofenet_exp.sweep.resources import Machine
-from ofenet_exp.sweep.schema import OPTIMIZER_TYPES, TopLevel
+from ofenet_exp.sweep.schema import OPTIMIZER_TYPES
 from ofenet_exp.sweep.sections import SECTIONS, SectionChecker, section_signature, target_class
-from ofenet_exp.sweep.signatures import signature_of
+from ofenet_exp.sweep.spare_keys import check_top_level, take_preset
 from ofenet_exp.sweep.widen import matching_widths
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import arguments, build_agent
@@ -57,22 +57,24 @@ class Checker:
         source = settings["extractor"].pop("pretrained", None)
         to_match = settings["agent"].pop("widen_to_match", None)
         self._apply_preset(settings, run)
-        config = self._check_top_level(settings, run)
+        config = check_top_level(settings, run)
         for name in SECTIONS:
             try:
                 config[name] = run.check(name, settings[name], section_signature(name, settings[name]))
             except UsageError as error:
                 run.problems[f"{name}._target_"] = str(error)
+        if "kwargs" in config["env"]:
+            config["env"]["kwargs"] = _with_whole_numbers(config["env"]["kwargs"])
         spaces = self._check_task(config, run)
         if self._is_sound("optim", config, run):
             self._check_optimizer(config["optim"], run)
         self._check_device(config, run)
+        self._check_schedule(config, run)
         if problems := run.root_problems():
             raise UsageError(*problems)
         assert spaces is not None
         if source is not None:
             self._link_pretrained(str(source), config, spaces, run)
-        self._check_schedule(config, run)
         self.notes += [note for note in run.notes if note not in self.notes]
         typed = [key for key in draft.typed if tree.has(config, key)]
         config["origin"] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
@@ -111,35 +113,25 @@ class Checker:
 
     @staticmethod
     def _is_sound(name: str, config: Config, run: SectionChecker) -> bool:
-        """Whether each of the section's settings has a value, whatever unknown keys lie beside them."""
+        """Whether the section has no bad value of its own, whatever unknown keys lie beside them."""
         if name not in config:
             return False
-        return not any(f"{name}.{key}" in run.problems for key in section_signature(name, config[name]).types)
+        keys = (f"{name}.{key}" for key in section_signature(name, config[name]).types)
+        return not any(key in run.problems and not run.echoes(key) for key in keys)
 
     @staticmethod
     def _apply_preset(settings: tree.Tree, run: SectionChecker) -> None:
-        preset = settings["env"].pop("preset", {})
-        for key in run.draft.strangers:
-            if key.startswith("env.preset."):
-                run.refuse_unknown(key, preset.pop(key.split(".")[2]), preset)
+        preset = take_preset(settings, run)
+        if "env.id" in run.draft.typed and run.draft.choices.get("env") == "pendulum":
+            run.notes.append(
+                "env.id keeps the small networks and budget of env=pendulum. For the papers' sizes, "
+                "add env=gym, or choose a task with env=."
+            )
         if str(settings["extractor"].get("target_dim")).lower() == "auto":
             settings["extractor"]["target_dim"] = preset.get("target_dim", "all")
         if "optim._target_" in run.draft.typed:  # Adam's other options are no defaults for another class
             kept = ("optim.lr", *run.draft.typed)
             settings["optim"] = {key: v for key, v in settings["optim"].items() if f"optim.{key}" in kept}
-
-    @staticmethod
-    def _check_top_level(settings: tree.Tree, run: SectionChecker) -> Config:
-        """A key added with a plus, such as `+trial=2`, is kept: it tells otherwise equal runs apart."""
-        signature = signature_of(TopLevel)
-        values = {key: value for key, value in settings.items() if key not in SECTIONS}
-        for key in run.draft.strangers:
-            if (head := key.partition(".")[0]) in values and head not in signature.types and head != key:
-                run.refuse_unknown(key, tree.lookup(settings, key), ())
-                del values[head]
-        refused = (*signature.types, *run.draft.strangers, "format", "origin")
-        added = {key: values.pop(key) for key in list(values) if key not in refused}
-        return {**run.check("", values, signature), **added}
 
     def _check_task(self, config: Config, run: SectionChecker) -> Spaces | None:
         if not {"id", "kwargs"} <= config["env"].keys():
@@ -152,9 +144,10 @@ class Checker:
         for name in ("agent", "extractor"):
             if self._is_sound(name, config, run):
                 kind = target_class(name, config[name]["_target_"])
-                for key, reason in kind.check(config[name], spaces).items():
-                    run.refuse(f"{name}.{key}", config[name].get(key), reason)
-                config[name].update(kind.resolve(config[name], spaces))
+                values = section_signature(name, config[name]).defaults | config[name]
+                for key, reason in kind.check(values, spaces).items():
+                    run.refuse(f"{name}.{key}", values.get(key), reason)
+                config[name].update(kind.resolve(values, spaces))
         if "agent" in config:
             agent = target_class("agent", config["agent"]["_target_"])
             if not (agent.discrete_actions if spaces.discrete else agent.continuous_actions):
@@ -194,16 +187,24 @@ class Checker:
 
     @staticmethod
     def _check_schedule(config: Config, run: SectionChecker) -> None:
-        steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
-        if random_steps == 0 and config["extractor"].get("pretrain_steps"):
-            raise UsageError(
-                "train.random_steps=0: the extractor would have nothing to pretrain on. "
-                "Raise it, or set extractor.pretrain_steps=0."
-            )
-        if steps <= random_steps:
+        steps, random_steps = config["train"].get("steps"), config["train"].get("random_steps")
+        if random_steps == 0 and config.get("extractor", {}).get("pretrain_steps"):
+            remedy = "Raise it, or set extractor.pretrain_steps=0."
+            run.refuse("train.random_steps", 0, f"the extractor would have nothing to pretrain on. {remedy}")
+        if steps and random_steps and steps <= random_steps:
             run.notes.append(
                 f"train.steps={steps} ends within the {random_steps} random steps: no agent learns."
             )
+
+
+def _with_whole_numbers(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Gymnasium's own argument is a count, so it may be typed as 1e3. Others pass as typed."""
+    limit = kwargs.get("max_episode_steps")
+    return (
+        {**kwargs, "max_episode_steps": int(limit)}
+        if isinstance(limit, float) and limit.is_integer()
+        else kwargs
+    )
 
 
 def _spaces_or_error(env_id: str, kwargs: str) -> Spaces | UsageError:

@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.runs.identity import GROUPS
 from ofenet_exp.sweep import tree
-from ofenet_exp.sweep.flags import ConfigSource
+from ofenet_exp.sweep.flags import CONFIG_PATH, ConfigSource
 from ofenet_exp.sweep.overrides import Axis, read_axes
 from ofenet_exp.sweep.tree import Tree
 
@@ -44,9 +44,12 @@ class Composer:
     def __init__(self, source: ConfigSource) -> None:
         version.setbase("1.3")
         setup_globals()
-        search_path = create_config_search_path(str(source.folders[0]))
-        for folder in source.folders[1:]:
-            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+        search_path = create_config_search_path(str(source.path))
+        if source.path != CONFIG_PATH:
+            search_path.prepend("built-in", f"file://{CONFIG_PATH}", SearchPathQuery(provider="schema"))
+        # A user's file wins over ours, so that a choice that a later release adds cannot displace it.
+        if source.extra and source.extra != source.path:
+            search_path.prepend("command-line", f"file://{source.extra}", SearchPathQuery(provider="main"))
         self._loader, self._name = ConfigLoaderImpl(search_path), source.name
         self.problems: list[str] = []
         self.options = functools.cache(self._options)
@@ -61,18 +64,31 @@ class Composer:
             config = self._loader.load_configuration(
                 self._name, list(selections), RunMode.RUN, from_shell=False
             )
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:
+        except (
+            HydraException,
+            OmegaConfBaseException,
+            yaml.YAMLError,
+            ValueError,
+            OSError,
+            RecursionError,
+        ) as error:
             cause = " ".join(f"{error} {error.__cause__ or ''}".partition("Config search path")[0].split())
             raise UsageError(f"Cannot compose {' '.join(selections) or self._name}: {cause}") from None
         choices = config.hydra.runtime.choices
         settings: Any = OmegaConf.to_container(config)
+        # An experiment lands here if `# @package _global_` is missing, or hidden by a BOM or a line above it.
+        if isinstance(settings.get("experiment"), dict):
+            for key, value in settings.pop("experiment").items():
+                tree.assign(settings, key, value)
         # Hydra's own way to give an experiment its axes
         if axes := settings.pop("hydra")["sweeper"].get("params"):
-            study = settings.setdefault("study", {})
-            study["overrides"] = [
-                *(f"{key}={value}" for key, value in axes.items()),
-                *study.get("overrides", []),
-            ]
+            if settings.get("study"):
+                raise UsageError(f"{' '.join(selections)} has both study and hydra.sweeper.params. Keep one.")
+            settings["study"] = {"overrides": [f"{key}={value}" for key, value in axes.items()]}
+        if isinstance(settings.get("env"), dict) and not isinstance(settings["env"].get("preset"), dict):
+            raise UsageError(
+                f"{' '.join(selections)}: env.preset holds no keys. Indent some under it, or delete it."
+            )
         return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
 
     def _keys_of_any_choice(self, group: str) -> set[str]:

@@ -14,6 +14,7 @@ from ofenet_exp.sweep.local import LocalLauncher
 from ofenet_exp.sweep.plan import Plan, make_plan
 from ofenet_exp.tracking import mirror, settings
 from ofenet_exp.training.assemble import arguments, locate
+from ofenet_exp.tuned import native
 
 
 def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -> tuple[Plan, Any]:
@@ -45,6 +46,7 @@ def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
     if plan.shared["dry_run"]:
         print(estimate(plan, launcher.at_once(plan)) if plan.pending else "There is nothing to train.")
         return 0
+    plan.claim_folders()
     plan.study.write_names(plan.sweep)
     if plan.pending and (exit_status := _launch(launcher, plan)) is not None:
         return exit_status
@@ -52,6 +54,7 @@ def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
 
 
 def _launch(launcher: Any, plan: Plan) -> int | None:
+    native.build()  # once, and here, since a compute node may have no compiler
     if not isinstance(launcher, LocalLauncher):  # each of its workers starts a mirror of its own
         return launcher.launch(plan)
     to_be_set_aside = [planned.replaces for planned in plan.runs if planned.replaces]

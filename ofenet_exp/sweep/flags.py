@@ -28,7 +28,7 @@ class ConfigSource:
 
     @property
     def folders(self) -> list[Path]:
-        """In order of precedence. The built-in groups stay available beside a user's own primary config."""
+        """The built-in groups stay available beside a user's own primary config."""
         return list(dict.fromkeys(folder for folder in (self.path, CONFIG_PATH, self.extra) if folder))
 
 

@@ -56,7 +56,9 @@ class LocalLauncher:
         with launchers.register(plan.sweep) as launcher, Display(runs) as display:
             stop_signal = Pool(plan.pending, self.at_once(plan), self.machine, launcher, display).run()
         if stop_signal:
-            display.say("Stopped. The same command continues the runs.")
+            rerun = plan.shared["rerun"]
+            command = "The same command" if rerun == "none" else f"The command without rerun={rerun}"
+            display.say(f"Stopped. {command} continues the runs.")
             return 128 + stop_signal
         return None
 

@@ -1,17 +1,18 @@
 """What a launch has to do, given the runs that it asks for and those already on disk."""
 
 import contextlib
+import json
 import os
 import shlex
 import uuid
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import submissions
+from ofenet_exp.runs import locks, submissions
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_label, flatten, show
 from ofenet_exp.sweep.checks import Checked
@@ -60,7 +61,8 @@ class PlannedRun:
             "queued",
             uid=self.run.recorded_status().get("uid") or uuid.uuid4().hex[:16],
             env=self.config["env"]["id"],
-            label=arm_label(self.config),
+            # As text where strict JSON has no such number, as for inf.
+            label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
             steps=self.config["train"]["steps"],
             **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
         )
@@ -83,6 +85,17 @@ class Plan:
     def pending(self) -> list[PlannedRun]:
         return [planned for planned in self.runs if planned.action not in ("finished", "diverged")]
 
+    def claim_folders(self) -> None:
+        """Another launcher may have typed a new arm differently, and made its folder under another label."""
+        self.sweep.mkdir(parents=True, exist_ok=True)
+        with locks.acquire(self.sweep / ".planning.lock", wait_s=60) or contextlib.nullcontext():
+            made = {folder.name.rpartition("-")[2]: folder for folder in self.sweep.glob("*-*/")}
+            for index, planned in enumerate(self.runs):
+                if planned.action == "new" and not planned.run.path.parent.exists():
+                    folder = made.setdefault(planned.run.arm.rpartition("-")[2], planned.run.path.parent)
+                    folder.mkdir(exist_ok=True)
+                    self.runs[index] = replace(planned, run=Run(folder / planned.run.path.name))
+
     def describe(self) -> str:
         counts = Counter(planned.action for planned in self.runs)
         always: tuple[Action, ...] = ("new", "resumed", "finished")
@@ -94,7 +107,7 @@ class Plan:
 def _stored_arms(sweep: Path) -> dict[str, str]:
     """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
     arms: dict[str, str] = {}
-    for folder in sorted(sweep.glob("*-*")):
+    for folder in sorted(sweep.glob("*/")):
         for run in map(Run, folder.glob("seed*")):
             with contextlib.suppress(UsageError, KeyError, TypeError):
                 arms[arm_hash(with_later_keys(run.config()))] = folder.name
@@ -118,12 +131,19 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
         )
         return PlannedRun(run, checked, "diverged", status["step"])
     steps = config["train"]["steps"]
+    if status["step"] >= steps + config["env"]["num_envs"]:
+        plan.notes.append(
+            f"Some runs are already past train.steps={steps}, and stay there. "
+            f"`ofenet report --step {steps}` compares them all at that step, if they were evaluated at it."
+        )
     if status["state"] == "finished" and status["step"] >= steps:
         return PlannedRun(run, checked, "finished", status["step"])
     in_slurm = bool(status.get("slurm")) and _is_in_slurm(run.status(), steps, plan)
-    if status.get("pruned"):
+    if status.get("pruned") or (
+        status["state"] == "finished" and not any(run.checkpoints_path.glob("*.safetensors"))
+    ):
         plan.problems.append(
-            f"train.steps={steps}: {run.path} was pruned at step {status['step']}, and cannot be extended. "
+            f"train.steps={steps}: {run.path} was pruned or lost its checkpoints, so it cannot be extended. "
             "Start it afresh with rerun=all, or under another name."
         )
     with contextlib.suppress(UsageError):
@@ -168,15 +188,18 @@ def make_plan(requested: Iterable[Checked]) -> Plan:
     """Changes nothing on disk. Runs that coincide become one, with the longest budget among them."""
     distinct: dict[tuple[str, int], Checked] = {}
     shared: dict[str, set[str]] = {}
+    notes = []
     for checked in requested:
         config = checked.config
         for key, value in flatten({key: config[key] for key in _SWEEP_WIDE}).items():
             shared.setdefault(key, set()).add(show(value))
         first = distinct.setdefault((arm_hash(config), config["seed"]), checked)
-        first.config["train"]["steps"] = max(first.config["train"]["steps"], config["train"]["steps"])
+        if len(budgets := {first.config["train"]["steps"], config["train"]["steps"]}) > 1:
+            first.config["train"]["steps"] = max(budgets)
+            notes.append("Runs that differ only in train.steps are one run, with the longest budget.")
 
     config = next(iter(distinct.values())).config
-    plan = Plan(Path(os.path.abspath(Path(os.path.expanduser(config["root"]), config["name"]))))
+    plan = Plan(Path(os.path.abspath(Path(os.path.expanduser(config["root"]), config["name"]))), notes=notes)
     if problems := _check_folder(plan.sweep, config):
         raise UsageError(*problems)
     plan.problems += [

@@ -30,7 +30,8 @@ class Machine:
         with contextlib.suppress(OSError, ValueError):
             quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
             cores = max(1, min(cores, quota // period))
-        count = torch.cuda.device_count()
+        # The count alone includes GPUs whose driver is too old for this torch.
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",") if visible else map(str, range(count))
         return cls(cores, memory, tuple(name.strip() for name in names)[:count])

@@ -51,9 +51,10 @@ def _built_signature(group: str, path: str) -> Signature:
     if group == "optim":
         from_torch = path.startswith("torch.optim.") and "Adafactor" not in path
         known = OPTIMIZER_TYPES if from_torch else {"lr": OPTIMIZER_TYPES["lr"]}
+        switches = [key for key, default in signature.defaults.items() if isinstance(default, bool)]
         return dataclasses.replace(
             signature,
-            types={key: known.get(key, Any) for key in signature.types},
+            types={key: known.get(key, bool if key in switches else Any) for key in signature.types},
             defaults={key: v for key, v in signature.defaults.items() if key not in _OPTIMIZER_PLUMBING},
         )
     return signature
@@ -130,7 +131,9 @@ class SectionChecker:
                 where = f"{name}={choice}" if choice else f"this {name}"
                 self.notes.append(f"{prefix}{key} does not apply to {where}, and is ignored there.")
             else:
-                others = self.keys_of_any_choice(name) if name in _BUILT else SECTIONS * (not name)
+                others = (
+                    self.keys_of_any_choice(name) if name in _BUILT else (*SECTIONS, "study") * (not name)
+                )
                 self.refuse_unknown(prefix + key, value, [*signature.types, *others])
         for key, annotation in signature.types.items():
             if values.get(key, "???") != "???":
@@ -147,11 +150,10 @@ class SectionChecker:
                 checked[key] = _spelled(signature.defaults[key], annotation)
         return checked
 
+    def echoes(self, key: str) -> bool:
+        """Whether the key only follows one that has a problem, as `extractor.lr` follows `optim.lr`."""
+        drafted = tree.lookup(self.draft.settings, key) if tree.has(self.draft.settings, key) else None
+        return tree.source_of(drafted) in self.problems
+
     def root_problems(self) -> list[str]:
-        """Without those that only echo a key they follow, as `extractor.lr` follows `optim.lr`."""
-
-        def echoes(key: str) -> bool:
-            drafted = tree.lookup(self.draft.settings, key) if tree.has(self.draft.settings, key) else None
-            return tree.source_of(drafted) in self.problems
-
-        return [problem for key, problem in self.problems.items() if not echoes(key)]
+        return [problem for key, problem in self.problems.items() if not self.echoes(key)]

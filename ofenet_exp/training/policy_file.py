@@ -55,7 +55,7 @@ class SavedPolicy:
             constructor = pkgutil.resolve_name(kind) if isinstance(kind, str) else kind
             return constructor(first_argument, **part["arguments"])
 
-        no_optimizer = cast(OptimizerFactory, lambda parameters, lr=None: None)
+        no_optimizer = cast(OptimizerFactory, lambda *arguments, **options: None)
         with torch.random.fork_rng(devices=[]):  # building draws weights, and the caller's seed must hold
             extractor = build(parts[0], Setup(self.codec.spaces, no_optimizer, torch.device("cpu")))
             self.network: Policy = build(parts[1], extractor).eval()

@@ -12,6 +12,8 @@ from ofenet_exp.training.policy_file import read_policy
 
 # These leave the weights' shapes alone but change what the weights mean.
 _MUST_MATCH = ("activation", "block")
+# No feature depends on the prediction head, so one that does not fit is left at its fresh weights.
+_HEAD = "head."
 
 
 def _extractor_weights(path: Path) -> dict[str, Tensor]:
@@ -28,7 +30,7 @@ def digest(path: Path) -> str:
 
 def check_fit(extractor: Extractor, settings: dict[str, object], path: Path) -> None:
     def shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
-        return {name: tensor.shape for name, tensor in weights.items()}
+        return {name: tensor.shape for name, tensor in weights.items() if not name.startswith(_HEAD)}
 
     description = read_policy(path)[0]
     stored = description["extractor"]["arguments"]
@@ -46,4 +48,6 @@ def load_pretrained(extractor: Extractor, path: Path, expected_digest: str) -> N
         raise UsageError(
             f"{path} has changed since this run was launched. Launch again to use it as it is now."
         )
-    extractor.load_state_dict(_extractor_weights(path))
+    own, stored = extractor.state_dict(), _extractor_weights(path)
+    fitting = {name: w for name, w in stored.items() if name in own and w.shape == own[name].shape}
+    extractor.load_state_dict(own | fitting)

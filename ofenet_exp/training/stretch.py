@@ -79,6 +79,8 @@ class Stretch:
         transitions = max(stored_step, -(-self._train["steps"] // num_envs) * num_envs)
         self.trainer = Trainer(self._config, self._device, transitions, self._note, self._between_steps)
         cleanup.callback(self.trainer.close)
+        if not stored and self._run.recorded_status()["step"] > 2 * self._train["checkpoint_every"]:
+            self._note("Its checkpoints were missing, so it trained again from the start.")
         self._metrics = MetricsLog(self._run.metrics_path, keep=stored["metrics_length"] if stored else 0)
         cleanup.callback(self._metrics.close)
         if stored:

@@ -22,7 +22,8 @@ def capture_cuda_graph(function: Callable[[], Metrics]) -> tuple[Callable[[], No
             function()
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # The outer context puts the stream back even when a failed capture does not.
+    with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side):
         outputs = function()
     return graph.replay, outputs
 
@@ -71,7 +72,7 @@ class Graphed:
         random_state = generator.get_rng_state()
 
         def rewind() -> None:
-            """In place, since the graph holds addresses. Adam's state that did not exist yet starts at zero."""
+            """In place, since the graph holds addresses. Adam's state that is new starts at zero."""
             generator.set_rng_state(random_state)
             for tensor in self._state():
                 tensor.detach().copy_(before.get(id(tensor), torch.zeros(())))

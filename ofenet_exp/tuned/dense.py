@@ -80,7 +80,8 @@ class _Layer(NamedTuple):
 class Pass:
     """A branch applied to one feature array.
 
-    Given its parameters and their gradients as `learning`, it uses the batch's statistics and fills the gradients.
+    Given its parameters and their gradients as `learning`, it uses the batch's statistics and fills the
+    gradients.
     """
 
     def __init__(

@@ -66,7 +66,9 @@ class Workspaces:
 
     def __init__(self, batch: int) -> None:
         self._batch = batch
-        self._activations = functools.cache(lambda holder, layer, *shape: activations(*shape, batch))
+        self._activations = functools.cache(
+            lambda holder, layer, stack, width: activations(stack, width, batch)
+        )
         self._untouched = functools.cache(lambda purpose, size: np.empty(size, np.float32))
         self._zeros = functools.cache(lambda purpose, *shape: zeros(*shape))
 

@@ -80,7 +80,7 @@ class Critics:
         return total / (agent.n_critics * agent.batch_size)
 
     def value_and_gradient(self, z_sa: np.ndarray, first_row: int) -> tuple[float, np.ndarray]:
-        """The batch's mean value as the actor sees it, and the gradient of minus that, from `first_row` on."""
+        """The mean value as the actor sees it, and the gradient of minus that, from `first_row` on."""
         agent = self._agent
         values = np.empty((agent.n_critics, 1, agent.batch_size), np.float32)
         shares = np.full_like(values, 1 / agent.n_critics)

@@ -30,6 +30,8 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
     patched: Any = agent
     if backend == "cuda_graph":
         if device == "cuda":
+            for optimizer in optimizers:
+                optimizer.options["capturable"] = True
             patched.learn = Graphed(patched.learn, agent, optimizers, warn)
             return "cuda_graph"
         warn("backend=cuda_graph needs a GPU, a built-in agent and extractor, and Adam; it is not used here.")

@@ -1,0 +1,61 @@
+"""Runs that earlier releases stored. The files in tests/stored/ are never regenerated."""
+
+import shutil
+
+import pytest
+from support import TESTS, plan, untimed_metrics
+
+from ofenet_exp import load_policy
+from ofenet_exp.cli import main
+from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.training.stretch import train
+
+FORMAT_1 = [
+    "name=format1",
+    "device=cpu",
+    "train.random_steps=20",
+    "train.eval_every=20",
+    "train.eval_episodes=1",
+    "train.checkpoint_every=25",
+    "agent.hidden=[4]",
+    "agent.batch_size=8",
+    "agent.n_critics=3",
+    "agent.utd=2",
+    "extractor.layers=2",
+    "extractor.units=2",
+    "extractor.pretrain_steps=5",
+    "env.kwargs.max_episode_steps=17",
+]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return find_runs(shutil.copytree(TESTS / "stored/format1", tmp_path / "format1"))[0]
+
+
+@pytest.mark.parametrize("backend", ["auto", "autograd"])
+def test_format_1_is_found_and_extended(tmp_path, stored, backend):
+    before = untimed_metrics(stored)
+    (planned,) = plan(tmp_path, *FORMAT_1, "train.steps=60", f"backend={backend}").runs
+    assert (planned.run, planned.action) == (stored, "extended")
+    with stored.lock():
+        planned.enqueue()
+        assert train(stored) == "finished"
+    assert untimed_metrics(stored)[: len(before)] == before
+    # What the release that stored it reached; other processors round differently.
+    assert stored.status()["return"] == pytest.approx(-129.540, rel=1e-3)
+
+
+def test_format_1_plays_and_reports(stored, capsys):
+    assert load_policy(stored.path)([0.6, 0.8, -1.0]) == pytest.approx([-0.248525], rel=1e-4)
+    for command in ("status", "report"):
+        assert main([command, str(stored.sweep)]) == 0
+    assert "1 finished" in capsys.readouterr().out
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path, stored):
+    path = stored.path / "status.json"
+    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    with pytest.raises(UsageError, match="Upgrade ofenet-exp"):
+        plan(tmp_path, *FORMAT_1)
