@@ -1,8 +1,17 @@
 import argparse
+import multiprocessing
 import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 
 for library in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
+
+
+def apart(part: Callable[..., None], *arguments: str) -> None:
+    """In a process of its own, since later processes would inherit this one's peak memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(part, *arguments).result()
 
 
 def main() -> None:
@@ -13,9 +22,9 @@ def main() -> None:
         "throughput": lambda: training_speed.throughput(args.device, args.rounds),
         "cores": lambda: training_speed.two_cores(args.device, args.rounds),
         "buffer": lambda: training_speed.full_buffer(args.device, args.rounds),
-        "overhead": lambda: overhead.bookkeeping(args.device),
-        "checkpoint": lambda: overhead.humanoid_checkpoint(args.device),
-        "commands": command_speed.main,
+        "overhead": lambda: apart(overhead.bookkeeping, args.device),
+        "checkpoint": lambda: apart(overhead.humanoid_checkpoint, args.device),
+        "commands": lambda: apart(command_speed.main),
         "report": report_speed.main,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks")

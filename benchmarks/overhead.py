@@ -26,7 +26,7 @@ class Stopwatch:
 def bookkeeping(device: str) -> None:
     """Over one checkpoint interval of SAC, whose cheap steps make the share largest."""
     useful = Stopwatch()
-    with contextlib.ExitStack() as cleanup:
+    with contextlib.redirect_stdout(None), contextlib.ExitStack() as cleanup:
         overrides = ["agent=sac", "extractor=dummy", "train.steps=10_000", "train.eval_episodes=1"]
         stretch, _ = open_stretch(cleanup, f"device={device}", *overrides, "train.random_steps=300")
         trainer = stretch.trainer
@@ -43,7 +43,7 @@ def bookkeeping(device: str) -> None:
 
 
 def humanoid_checkpoint(device: str) -> None:
-    with contextlib.ExitStack() as cleanup:
+    with contextlib.redirect_stdout(None), contextlib.ExitStack() as cleanup:
         stretch, _ = open_stretch(cleanup, f"device={device}", "env=humanoid")
         for stored in (990_000, 1_000_000):
             stretch.advance()

@@ -115,7 +115,7 @@ def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel
         if not kernel:
             patch.setattr(native, "library", lambda: None)
         patch.setattr(scratch, "STACK_BYTES", stack_bytes)
-        patch.setattr(mlp, "_SKIP_MIN_WEIGHTS", 0)
+        patch.setattr(mlp, "_LARGE_NETWORK", 0)
         same_mask_on_both_paths(patch)
         pair = twins(**setup, **agent)
         obs = np.random.default_rng(0).normal(size=(setup["num_envs"], setup["obs_size"])).astype("f")
@@ -131,7 +131,7 @@ def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel
 @pytest.mark.parametrize("bias", [-100.0, 100.0])
 def test_clamped_log_std_and_wholly_silent_layers_equal_autograd(bias, monkeypatch):
     monkeypatch.setattr(scratch, "STACK_BYTES", 1)
-    monkeypatch.setattr(mlp, "_SKIP_MIN_WEIGHTS", 0)
+    monkeypatch.setattr(mlp, "_LARGE_NETWORK", 0)
     pair = twins(actor_value="min", optimizer={"eps": 0.01})
     for agent in pair:
         agent.policy.actor.net[-1].bias.data[2:] = bias

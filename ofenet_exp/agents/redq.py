@@ -74,6 +74,7 @@ class REDQ(Agent):
         self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
         self.learn_alpha, self.q_bias_episodes = learn_alpha, q_bias_episodes
         self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
+        self._everyone = torch.arange(n_critics, device=self.device).expand(utd, -1)
 
         self.buffer = ReplayBuffer(setup, buffer_size)
         self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size)
@@ -122,13 +123,17 @@ class REDQ(Agent):
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(*shape, self.action_size, device=self.device)
 
+    def subsets(self) -> Tensor:
+        if self.n_target_critics == self.n_critics:
+            return self._everyone
+        return torch.rand(self.utd, self.n_critics, device=self.device).argsort()[:, : self.n_target_critics]
+
     def draw(self) -> Draws:
-        shuffled = torch.rand(self.utd, self.n_critics, device=self.device).argsort()
         return Draws(
             [self.buffer.sample(self.extractor.batch_size) for _ in range(self.extractor.updates_per_step)],
             self.buffer.sample(self.utd, self.batch_size, gamma=self.gamma, n_step=self.n_step),
             self.noise(self.utd, self.batch_size),
-            shuffled[:, : self.n_target_critics],
+            self.subsets(),
             self.noise(self.batch_size),
         )
 

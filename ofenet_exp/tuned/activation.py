@@ -66,41 +66,28 @@ class TorchActivation:
             )
 
 
-class _Layer(ctypes.Structure):
+class _Layer(native.Arguments):
     _fields_ = (
-        *((name, ctypes.c_void_p) for name in (*Values._fields, *Norm._fields[:6], "inverse_std")),
-        *(
-            (name, ctypes.c_ssize_t)
-            for name in ("stack", "raw_stride", "output_stride", "units", "batch", "silu")
-        ),
-        ("momentum", ctypes.c_float),
-        ("eps", ctypes.c_float),
+        *native.fields(ctypes.c_void_p, "raw raw_gradient output output_gradient"),
+        *native.fields(ctypes.c_void_p, "gain shift mean variance gain_gradient shift_gradient inverse_std"),
+        *native.fields(ctypes.c_ssize_t, "stack raw_stride output_stride units batch silu"),
+        *native.fields(ctypes.c_float, "momentum eps"),
     )
 
 
-class NativeActivation:
-    def __init__(self, values: Values, silu: bool, norm: Norm | None, library: ctypes.PyDLL) -> None:
-        stack, units, batch = values.raw.shape
-        fields = {**values._asdict(), **(norm._asdict() if norm else {}), "inverse_std": torch.zeros(units)}
-        self._keep_alive, self._library = fields, library
-        layer = _Layer(
-            **{
-                name: value.data_ptr() if isinstance(value, Tensor) else value
-                for name, value in fields.items()
-            },
-            **{"stack": stack, "units": units, "batch": batch, "silu": silu},
-            raw_stride=values.raw.stride(0),
-            output_stride=values.output.stride(0),
-        )
-        self._layer = ctypes.byref(layer)
-
-    def forward(self) -> None:
-        self._library.layer_forward(self._layer)
-
-    def backward(self) -> None:
-        self._library.layer_backward(self._layer)
-
-
-def make_activation(values: Values, silu: bool, norm: Norm | None) -> TorchActivation | NativeActivation:
-    library = native.library()
-    return NativeActivation(values, silu, norm, library) if library else TorchActivation(values, silu, norm)
+def make_activation(values: Values, silu: bool, norm: Norm | None) -> native.Layer:
+    if not (library := native.library()):
+        return TorchActivation(values, silu, norm)
+    stack, units, batch = values.raw.shape
+    arguments = _Layer(
+        **values._asdict(),
+        **(norm._asdict() if norm else {}),
+        inverse_std=torch.zeros(units),
+        stack=stack,
+        raw_stride=values.raw.stride(0),
+        output_stride=values.output.stride(0),
+        units=units,
+        batch=batch,
+        silu=silu,
+    )
+    return native.BoundLayer(arguments.bind(library.layer_forward), arguments.bind(library.layer_backward))

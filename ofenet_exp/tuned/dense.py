@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.tuned.activation import NativeActivation, Norm, TorchActivation, Values, make_activation
+from ofenet_exp.tuned.activation import Norm, Values, make_activation
 from ofenet_exp.tuned.flat_adam import adopt
+from ofenet_exp.tuned.native import Layer
 from ofenet_exp.tuned.products import ADD, product
 from ofenet_exp.tuned.scratch import Shared, zeros
 
@@ -74,7 +75,7 @@ class _Layer(NamedTuple):
     from_earlier: np.ndarray
     to_later: np.ndarray
     later_gradient: np.ndarray
-    activation: TorchActivation | NativeActivation
+    activation: Layer
 
 
 class Pass:

@@ -1,5 +1,6 @@
 """Adam as one fused step over flat storage, with the same stored state as torch's."""
 
+import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ofenet_exp.nets.optimizer import Optimizer
+from ofenet_exp.tuned import native
 
 # Gives the view of flat storage that stands for each parameter, in the optimiser's order.
 Carve = Callable[[Tensor], Sequence[Tensor]]
@@ -28,6 +30,14 @@ def adopt(tensors: Iterable[Tensor], views: Sequence[Tensor]) -> None:
         tensor.data = view.copy_(tensor.data)
 
 
+class _Adam(native.Arguments):
+    _fields_ = (
+        *native.fields(ctypes.c_void_p, "weights gradient mean square steps target"),
+        *native.fields(ctypes.c_ssize_t, "size decoupled"),
+        *native.fields(ctypes.c_double, "lr beta1 beta2 eps weight_decay tau"),
+    )
+
+
 class FlatAdam:
     """Takes over an optimiser's parameters. Storage that no parameter uses stays zero."""
 
@@ -36,21 +46,34 @@ class FlatAdam:
         self._carve, self._steps = carve, torch.zeros(())
         adopt(optimizer.parameters, carve(self.weights))
         options = optimizer.options
-        decoupled = optimizer.kind is torch.optim.AdamW or options.get("decoupled_weight_decay")
-        self._fused = torch._fused_adamw_ if decoupled else torch._fused_adam_
-        beta1, beta2 = options["betas"]
+        self._decoupled = bool(optimizer.kind is torch.optim.AdamW or options.get("decoupled_weight_decay"))
         self._options = {name: options[name] for name in ("lr", "eps", "weight_decay")}
-        self._options.update(beta1=beta1, beta2=beta2, amsgrad=False, maximize=False)
+        self._options["beta1"], self._options["beta2"] = options["betas"]
         self._count = self._steps.numpy()
         optimizer.engine = self
 
     def begin_step(self) -> None:
-        self._count += 1
+        self._count[()] += 1
 
-    def stepper(self, gradient: Tensor, part: slice = slice(None)) -> Callable[[], None]:
-        """A function that applies `gradient`, as it then stands, to this part of the storage."""
-        tensors = [self.weights[part]], [gradient], [self._mean[part]], [self._square[part]]
-        return lambda: self._fused(*tensors, [], [self._steps], **self._options)
+    def stepper(
+        self, gradient: Tensor, part: slice = slice(None), target: Tensor | None = None, tau: float = 0.0
+    ) -> Callable[[], object]:
+        """A function that applies `gradient`, as it then is, to this part, and moves `target` after it."""
+        tensors = {"weights": self.weights[part], "gradient": gradient}
+        tensors |= {"mean": self._mean[part], "square": self._square[part]}
+        if library := native.library():
+            sizes = {"size": gradient.numel(), "decoupled": self._decoupled}
+            arguments = _Adam(**tensors, **sizes, **self._options, steps=self._steps, target=target, tau=tau)
+            return arguments.bind(library.adam_step)
+        fused = torch._fused_adamw_ if self._decoupled else torch._fused_adam_
+        lists: list[Any] = [*([tensor] for tensor in tensors.values()), [], [self._steps]]
+
+        def step() -> None:
+            fused(*lists, **self._options, amsgrad=False, maximize=False)
+            if target is not None:
+                target.lerp_(tensors["weights"], tau)
+
+        return step
 
     def state_dict(self) -> dict[str, Any]:
         moments = zip(self._carve(self._mean), self._carve(self._square), strict=True)

@@ -8,7 +8,9 @@ import os
 import platform
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 
@@ -33,7 +35,7 @@ def _build_and_load(folder: Path) -> ctypes.PyDLL:
         with tempfile.TemporaryDirectory(dir=folder) as private:  # workers may build at the same time
             built = Path(private, path.name)
             # In its own session, so that a Ctrl-C cannot make the run take the other path.
-            command = ["cc", *_FLAGS, *map(str, _SOURCES), "-o", str(built)]
+            command = ["cc", *_FLAGS, *map(str, _SOURCES), "-lm", "-o", str(built)]
             subprocess.run(command, check=True, capture_output=True, timeout=300, start_new_session=True)
             built.replace(path)
     loaded = ctypes.PyDLL(str(path))
@@ -59,3 +61,29 @@ def build() -> ctypes.PyDLL | None:
 def library() -> ctypes.PyDLL | None:
     """The kernels use one thread, so a run with more is left to the libraries."""
     return build() if torch.get_num_threads() == 1 else None
+
+
+class Layer(Protocol):
+    def forward(self) -> object: ...
+
+    def backward(self) -> object: ...
+
+
+class BoundLayer:
+    def __init__(self, forward: Callable[[], object], backward: Callable[[], object]) -> None:
+        self.forward, self.backward = forward, backward
+
+
+class Arguments(ctypes.Structure):
+    """A kernel's arguments, filled in once. A tensor stands for its address, and is kept alive."""
+
+    def __init__(self, **values: Any) -> None:
+        self._values = values
+        super().__init__(**{k: v.data_ptr() if isinstance(v, torch.Tensor) else v for k, v in values.items()})
+
+    def bind(self, kernel: Callable[..., object]) -> Callable[[], object]:
+        return functools.partial(kernel, ctypes.byref(self))
+
+
+def fields(kind: type, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]

@@ -24,9 +24,7 @@ class _Stack(NamedTuple):
     members: slice
     network: MLP
     judge: MLP  # the same weights, as the actor's loss uses them
-    step: Callable[[], None]
-    weights: Tensor
-    targets: Tensor
+    step: Callable[[], object]  # of Adam, and of the targets
 
 
 class Critics:
@@ -44,14 +42,13 @@ class Critics:
         gradient = torch.zeros(size, layout.size)
         self._stacks = []
         for members in (slice(first, first + size) for first in range(0, count, size)):
-            weights = self._adam.weights[members]
-            parts = layout.carve(weights)
+            parts = layout.carve(self._adam.weights[members])
             network = MLP(parts, spaces.get(layout, size), layout.carve(gradient), module.dropout)
             # The minimum is known only after every forward pass, so each stack must keep its activations.
             holder = members.start if agent.actor_value == "min" and members.start else None
             judge = MLP(parts, spaces.get(layout, size, holder), dropout=module.dropout)
-            step = self._adam.stepper(gradient, members)
-            self._stacks.append(_Stack(members, network, judge, step, weights, targets[members]))
+            step = self._adam.stepper(gradient, members, targets[members], agent.tau)
+            self._stacks.append(_Stack(members, network, judge, step))
         self._targets = [
             MLP(layout.carve(row[None]), spaces.get(layout), dropout=module.dropout) for row in targets
         ]
@@ -76,7 +73,6 @@ class Critics:
             error *= 2 / agent.batch_size
             stack.network.backward(error)
             stack.step()
-            stack.targets.lerp_(stack.weights, agent.tau)
         return total / (agent.n_critics * agent.batch_size)
 
     def value_and_gradient(self, z_sa: np.ndarray, first_row: int) -> tuple[float, np.ndarray]:
@@ -189,5 +185,5 @@ class TunedREDQ:
         )
         self._actor_adam.begin_step()
         self._step_actor()
-        entropy = -float(sample.log_prob().mean())
+        entropy = -float(sample.log_prob().sum()) / self._agent.batch_size
         return -alpha * entropy - value, entropy
