@@ -50,7 +50,8 @@ class OFENet(Extractor):
             self.batch_size, self.pretrain_steps = batch_size, pretrain_steps
             self.updates_per_step = updates_per_step
             self.target_dim = target_dim if isinstance(target_dim, int) else spaces.obs_size
-            self.head = linear(self.state_action_size, self.target_dim)
+            # Torch's smaller initial weights: with Xavier's, pretraining ends at a much higher loss.
+            self.head = nn.Linear(self.state_action_size, self.target_dim)
             self.optimizer = setup.optimizer(self.parameters(), lr)
         self.eval()
 

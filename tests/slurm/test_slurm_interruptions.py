@@ -9,6 +9,7 @@ import sys
 
 import psutil
 import pytest
+from mirrored_runs import logged
 from slurm_support import (
     HELD,
     PACED,
@@ -25,8 +26,10 @@ from slurm_support import (
     status_of,
 )
 from support import CHECKOUT, TINY, assert_same_run, ofenet, start, train_here, wait_for
+from wandb_files import offline_run
 
 from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.runs.metrics import read_metrics
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm"), pytest.mark.usefixtures("cluster")]
 STUDY = [*PACED, "train.steps=300", "train.eval_every=100", "train.checkpoint_every=1000"]
@@ -99,13 +102,14 @@ def test_six_runs_survive_a_time_limit_a_preemption_and_a_cancel(tmp_path, brake
 
 def test_a_run_survives_a_grace_time_and_a_job_that_is_killed_outright(tmp_path, brake):
     root = tmp_path / "cluster"
-    sweep = [*STUDY, f"env.kwargs.brake={brake}", *SLURM, "launcher.partition=lenient"]
+    sweep = [*STUDY, f"env.kwargs.brake={brake}", *SLURM, "launcher.partition=lenient", "wandb.mode=offline"]
     assert launch_here(root, *sweep) == 0
     runs, (job,) = find_runs(root), queue()
     await_crawls(runs, 1)
 
     preempt_everything()  # SLURM would not requeue a job that just exits in its grace time
     await_crawls(runs, 2)
+    assert offline_run(runs[0]).summary["state"] == "interrupted"
 
     worker = psutil.Process(runs[0].recorded_status()["pid"])
     supervisor = worker.parent()
@@ -121,6 +125,10 @@ def test_a_run_survives_a_grace_time_and_a_job_that_is_killed_outright(tmp_path,
     brake.unlink()
     assert launch_here(root, *sweep, "launcher.wait=true") == 0
     assert_equal_to_local_runs(runs, tmp_path / "local", *STUDY, f"env.kwargs.brake={brake}")
+    await_empty_queue()
+    mirrored = offline_run(runs[0])
+    assert (mirrored.info.run_group, mirrored.config["agent"]) == (runs[0].arm, runs[0].config()["agent"])
+    assert logged(mirrored.history) == read_metrics(runs[0].metrics_path)
 
 
 def test_requeues_without_progress_are_capped(tmp_path):

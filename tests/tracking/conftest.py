@@ -7,11 +7,12 @@ from wandb_server import Server
 @pytest.fixture(autouse=True)
 def stranger(tmp_path, monkeypatch):
     """A user who has never logged in, and whose wandb server is a dead port on loopback."""
-    for name in [name for name in os.environ if name.startswith(("WANDB_", "XDG_"))]:
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "XDG_CONFIG", "XDG_DATA"))]:
         monkeypatch.delenv(name)
     home = tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("WANDB_CACHE_DIR", str(home / "cache"))
     monkeypatch.setenv("NETRC", str(home / ".netrc"))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
