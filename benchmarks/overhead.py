@@ -1,6 +1,7 @@
 """What a run spends on anything but learning and simulating."""
 
 import contextlib
+import io
 import time
 from typing import Any
 
@@ -26,7 +27,7 @@ class Stopwatch:
 def bookkeeping(device: str) -> None:
     """Over one checkpoint interval of SAC, whose cheap steps make the share largest."""
     useful = Stopwatch()
-    with contextlib.redirect_stdout(None), contextlib.ExitStack() as cleanup:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as cleanup:
         overrides = ["agent=sac", "extractor=dummy", "train.steps=10_000", "train.eval_episodes=1"]
         stretch, _ = open_stretch(cleanup, f"device={device}", *overrides, "train.random_steps=300")
         trainer = stretch.trainer
@@ -43,7 +44,7 @@ def bookkeeping(device: str) -> None:
 
 
 def humanoid_checkpoint(device: str) -> None:
-    with contextlib.redirect_stdout(None), contextlib.ExitStack() as cleanup:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as cleanup:
         stretch, _ = open_stretch(cleanup, f"device={device}", "env=humanoid")
         for stored in (990_000, 1_000_000):
             stretch.advance()
