@@ -13,7 +13,7 @@ from support import TINY, plan, train_here
 
 from ofenet_exp.cli import main
 from ofenet_exp.errors import UsageError
-from ofenet_exp.sweep import sections
+from ofenet_exp.sweep import estimate, sections
 from ofenet_exp.sweep.flags import ConfigSource
 from ofenet_exp.sweep.resources import Machine
 
@@ -251,6 +251,12 @@ def test_a_dry_run_measures_the_cost_and_writes_nothing(tmp_path, capsys):
     assert "from timing 2 of 2 workloads" in lines[-4]
     assert [line.split()[0] for line in lines[-3:]] == ["time", "memory", "disk"]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_times_every_agent_and_extractor_however_slow(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "_BUDGET_SECONDS", 0)
+    planned = plan(tmp_path, *TINY, "agent=sac,droq", "extractor=dummy", "agent.batch_size=4,8")
+    assert "from timing 2 of 4 workloads" in estimate.estimate(planned, at_once=1)
 
 
 def test_cfg_job_shows_the_composed_settings(capsys):

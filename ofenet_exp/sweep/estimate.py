@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import operator
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -68,6 +69,10 @@ def _workload(planned: PlannedRun) -> str:
     return json.dumps([sizes, planned.config["threads"], planned.config["device"]], sort_keys=True)
 
 
+def _kind(planned: PlannedRun) -> tuple[str | None, ...]:
+    return tuple(map(planned.config["origin"]["choices"].get, ("agent", "extractor", "env")))
+
+
 def _seconds(planned: PlannedRun, costs: Costs) -> float:
     train, step = planned.config["train"], planned.step
     steps, random_steps = train["steps"], train["random_steps"]
@@ -92,12 +97,13 @@ def _disk_bytes(planned: PlannedRun, costs: Costs) -> int:
 def estimate(plan: Plan, at_once: int) -> str:
     workloads = [_workload(planned) for planned in plan.pending]
     examples = dict(zip(workloads, plan.pending, strict=True))
-    # One of each agent, extractor and task before their variants, in case the time runs out.
-    kinds = {json.dumps(planned.config["origin"]["choices"]): key for key, planned in examples.items()}
+    # Agents and extractors differ most, so one of each pair is timed however long that takes.
+    methods = {_kind(planned)[:2]: key for key, planned in examples.items()}.values()
+    tasks = {_kind(planned): key for key, planned in examples.items()}.values()
     measured: dict[str, Costs] = {}
     began = time.monotonic()
-    for key in dict.fromkeys([*kinds.values(), *examples]):
-        if measured and time.monotonic() - began > _BUDGET_SECONDS:
+    for key in dict.fromkeys([*methods, *tasks, *examples]):
+        if key not in methods and time.monotonic() - began > _BUDGET_SECONDS:
             break
         try:
             measured[key] = _measure(examples[key])
@@ -110,16 +116,10 @@ def estimate(plan: Plan, at_once: int) -> str:
 
     def costs_of(key: str, planned: PlannedRun) -> Costs:
         """An arm that was not timed takes its nearest timed relative."""
-        choices = planned.config["origin"]["choices"].items()
-        return (
-            measured.get(key)
-            or measured[
-                max(
-                    measured,
-                    key=lambda other: len(choices & examples[other].config["origin"]["choices"].items()),
-                )
-            ]
+        nearest = max(
+            measured, key=lambda other: list(map(operator.eq, _kind(planned), _kind(examples[other])))
         )
+        return measured.get(key) or measured[nearest]
 
     costed = [(planned, costs_of(key, planned)) for key, planned in zip(workloads, plan.pending, strict=True)]
     seconds = [_seconds(*pair) for pair in costed]
