@@ -142,13 +142,14 @@ def test_a_checkpoint_writes_only_new_rows_and_forgets_overwritten_ones(tmp_path
     [("observation", "observation"), ("reward", "reward"), ("huge_reward", "loss/critic")],
 )
 def test_divergence_names_its_step_and_quantity_and_keeps_the_last_good_checkpoint(tmp_path, fault, quantity):
-    run = train_here(tmp_path, *DRIFT, f"env.kwargs.fault={fault}")
+    # Batches this large are sure to hold the faulty transition at once.
+    run = train_here(tmp_path, *DRIFT, f"env.kwargs.fault={fault}", "agent.batch_size=512")
     status = run.status()
     assert (status["state"], status["reason"]) == (
         "diverged",
         f"non-finite {quantity} at step {status['step']}",
     )
-    assert status["step"] == 40 or (fault == "huge_reward" and 40 < status["step"] < 50)
+    assert status["step"] == 40
     kept = Checkpoints(run, pytest.fail).load()["trainer"]
     assert kept["counters"]["step"] == 25
     assert all(torch.isfinite(tensor).all() for tensor in kept["agent"]["weights"].values())
