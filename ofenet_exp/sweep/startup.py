@@ -1,4 +1,4 @@
-"""Importing torch without the collector's many passes over its million objects."""
+"""Importing torch without the garbage collector passing over its objects again and again."""
 
 import contextlib
 import gc

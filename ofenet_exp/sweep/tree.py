@@ -1,4 +1,4 @@
-"""Overrides and interpolation on plain nested dicts, which is some 30 times faster than on OmegaConf's."""
+"""Overrides and interpolation on plain nested dicts, since OmegaConf's are too slow for thousands of runs."""
 
 import copy
 import re
