@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import os
 import platform
 import subprocess
 from importlib import metadata
@@ -37,6 +38,12 @@ def code_digest() -> str:
     return hashlib.sha256(
         b"".join(map(Path.read_bytes, sorted([*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.c")])))
     ).hexdigest()[:12]
+
+
+def import_path() -> dict[str, str]:
+    """Makes a new process import the code that planned the run, even if another copy is installed."""
+    paths = [str(CHECKOUT), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if CHECKOUT else {}
 
 
 def versions() -> dict[str, str]:

@@ -15,7 +15,7 @@ from types import FrameType
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run, State
-from ofenet_exp.runs.provenance import CHECKOUT
+from ofenet_exp.runs.provenance import import_path
 from ofenet_exp.sweep.startup import quick_imports
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -33,12 +33,6 @@ DISK_FULL = (
 def command(run: Run, *options: str) -> list[str]:
     # -P keeps a file in the working folder from shadowing a library.
     return [sys.executable, "-P", "-u", "-m", "ofenet_exp.sweep.worker", str(run.path), *options]
-
-
-def import_path() -> dict[str, str]:
-    """Makes a new process import the code that planned the run, even if another copy is installed."""
-    paths = [str(CHECKOUT), os.environ.get("PYTHONPATH")]
-    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if CHECKOUT else {}
 
 
 def environment(threads: int) -> dict[str, str]:

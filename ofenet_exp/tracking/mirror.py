@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import IO, Any
 
 from ofenet_exp.runs.folder import Config, Run
-from ofenet_exp.runs.provenance import CHECKOUT
+from ofenet_exp.runs.provenance import import_path
 from ofenet_exp.tracking import patience
 from ofenet_exp.tracking.settings import requested_mode
 
@@ -109,10 +109,7 @@ class Mirror:
 
 def _environment() -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"}
-    if CHECKOUT:  # this checkout, even if another copy is installed
-        paths = [str(CHECKOUT), variables.get("PYTHONPATH")]
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    return {**variables, "OPENBLAS_NUM_THREADS": "1"}
+    return {**variables, **import_path(), "OPENBLAS_NUM_THREADS": "1"}
 
 
 def _relay(messages: IO[str]) -> None:

@@ -10,9 +10,8 @@ from typing import Any, BinaryIO
 
 import submitit
 
-from ofenet_exp.runs import scheduler
+from ofenet_exp.runs import provenance, scheduler
 from ofenet_exp.runs.submissions import Submission
-from ofenet_exp.sweep import worker
 from ofenet_exp.sweep.slurm.settings import Settings
 
 _SBATCH_SECONDS = 120.0
@@ -100,7 +99,7 @@ class JobArray(submitit.SlurmExecutor):
         if "SLURM_JOB_ID" in os.environ:
             dropped |= {name for name in os.environ if name.startswith(("SLURM_", "SLURMD_", "SRUN_"))}
             dropped -= set(_SITE_VARIABLES)
-        return {**{k: v for k, v in os.environ.items() if k not in dropped}, **worker.import_path()}
+        return {**{k: v for k, v in os.environ.items() if k not in dropped}, **provenance.import_path()}
 
     def _sbatch(self, *arguments: str, **options: Any) -> str:
         log = str(self._submission.log_path("JOB"))
