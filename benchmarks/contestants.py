@@ -54,7 +54,7 @@ def fill(buffer: Any, transitions: int) -> None:
     """Repeat the buffer's real rows, since simulating a million takes a quarter of an hour."""
     real = buffer.table[: buffer.count].clone()
     while buffer.count < transitions:
-        buffer._append(real[: transitions - buffer.count])
+        buffer.append(real[: transitions - buffer.count])
 
 
 def peak_bytes() -> int:

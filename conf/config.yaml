@@ -1,10 +1,10 @@
 # docs/configuration.md explains every key.
 defaults:
   - _self_
+  - optim: adam  # these two come first, so that an agent or a task can choose another
+  - extractor: ofenet
   - env: pendulum
   - agent: redq
-  - extractor: ofenet
-  - optim: adam
   - launcher: local
   - experiment: null
 
@@ -31,23 +31,8 @@ wandb:
   entity: null
 tensorboard: false
 
-# The papers' sizes, for whatever an environment's file leaves out.
-# A preset acts only through the keys that refer to it, and is not stored with a run.
 env:
   id: ???
   kwargs: {}
-  num_envs: 1
-  preset:
-    steps: 1_000_000
-    random_steps: 10_000
-    eval_every: 5_000
-    log_every: 1_000
-    checkpoint_every: 10_000
-    hidden: [256, 256]
-    batch_size: 256
-    lr: 3.0e-4
-    layers: 6
-    units: 40
-    pretrain_steps: 10_000
-    target_dim: all
-    redq_target_entropy: auto
+  num_envs: ${env.preset.num_envs}
+  preset: {}  # preset.yaml has the keys

@@ -5,19 +5,23 @@ Arrays have a leading environment axis, and continuous actions lie in [-1, 1].
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Gt, Le, MinLen
 from torch import Tensor, nn
 
 Count = Annotated[int, Ge(0)]
 Size = Annotated[int, Ge(1)]
 Rate = Annotated[float, Gt(0)]
 Fraction = Annotated[float, Ge(0), Le(1)]
+NotNegative = Annotated[float, Ge(0)]
+Widths = Annotated[Sequence[Size], MinLen(1)]
+# For `**settings: Inherited`: the constructor also takes the settings of its base class.
+Inherited = Annotated[Any, "inherited"]
 Metrics = Mapping[str, Tensor | float]
 Settings = Mapping[str, Any]
 
@@ -27,11 +31,17 @@ class Spaces:
     obs_size: int
     action_size: int  # for a discrete task, the number of actions
     discrete: bool = False
+    # For an extractor that `reads_images`, an observation is `frames` images, oldest first, from 0 to 255.
+    image: tuple[int, ...] = ()  # channels, height, width
+    frames: int = 1
 
 
 class Optimizer(Protocol):
-    def minimize(self, loss: Tensor) -> None:
-        """One step on this optimiser's parameters. No other parameter receives a gradient."""
+    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
+        """One step on this optimiser's parameters. No other parameter receives a gradient.
+
+        `max_norm` clips the gradient, and `lr_share` scales the rate.
+        """
 
 
 class OptimizerFactory(Protocol):
@@ -96,6 +106,7 @@ class Extractor(_Configurable):
     pretrain_steps = 0
     updates_per_step = 0
     trained_by_agent = False
+    reads_images = False  # its setting `frame_stack`, if it has one, says how many at a time
 
     @abstractmethod
     def encode(self, obs: Tensor) -> Tensor: ...
@@ -104,10 +115,16 @@ class Extractor(_Configurable):
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor: ...
 
     def encode_to_learn(self, obs: Tensor, action: Tensor) -> Tensor:
-        """The only pass in training mode, where batch norm uses and tracks the batch's statistics."""
+        """A pass in training mode, where batch norm uses and tracks the batch's statistics."""
         z_sa = self.train().encode_action(self.encode(obs), action)
         self.eval()
         return z_sa
+
+    def encode_state_to_learn(self, obs: Tensor) -> Tensor:
+        """The same, for an agent whose values read `z` alone. No other pass is in training mode."""
+        z = self.train().encode(obs)
+        self.eval()
+        return z
 
     def update(self, batch: Batch) -> Metrics:
         """One step on the extractor's own loss, reported as `loss/aux`."""
@@ -129,6 +146,7 @@ class Agent(_Configurable):
     policy: Policy
     continuous_actions = True
     discrete_actions = False
+    steps_per_cycle = 1  # environment steps from one bout of learning to the next, for estimates of time
 
     @property
     def extractor(self) -> Extractor:

@@ -12,3 +12,4 @@ preset:
   layers: 2
   units: 16
   pretrain_steps: 1_000
+  aux_batch_size: ${env.preset.batch_size}

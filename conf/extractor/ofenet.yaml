@@ -5,7 +5,7 @@ batch_norm: true
 activation: silu
 target_dim: auto
 lr: ${optim.lr}
-batch_size: ${env.preset.batch_size}
+batch_size: ${env.preset.aux_batch_size}
 pretrain_steps: ${env.preset.pretrain_steps}
 updates_per_step: 1
 block: dense

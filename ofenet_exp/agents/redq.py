@@ -1,15 +1,14 @@
 """REDQ (Chen et al. 2021). SAC and DroQ are the same algorithm with other settings."""
 
-import copy
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from annotated_types import Ge, Gt, Lt, MinLen
+from annotated_types import Ge, Gt, Lt
 from torch import Tensor, nn
 
 from ofenet_exp.agents.q_bias import normalised_q_bias
+from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
     Agent,
@@ -25,9 +24,11 @@ from ofenet_exp.interfaces import (
     Size,
     Spaces,
     Transition,
+    Widths,
 )
 from ofenet_exp.nets.ensemble import CriticEnsemble
 from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
+from ofenet_exp.nets.targets import follow, frozen_copy
 
 
 class Draws(NamedTuple):
@@ -52,7 +53,7 @@ class REDQ(Agent):
         n_target_critics: Size = 2,
         utd: Size = 20,
         actor_value: Literal["mean", "min"] = "mean",
-        hidden: Annotated[Sequence[Size], MinLen(1)] = (256, 256),
+        hidden: Widths = (256, 256),
         dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
         layer_norm: bool = False,
         batch_size: Size = 256,
@@ -79,11 +80,10 @@ class REDQ(Agent):
         self.buffer = ReplayBuffer(setup, buffer_size)
         self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size)
         self.critics = CriticEnsemble(n_critics, extractor.state_action_size, hidden, dropout, layer_norm)
-        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.targets = frozen_copy(self.critics)
         self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
-        shared = extractor.parameters() if extractor.trained_by_agent else ()
-        self.critic_optimizer = setup.optimizer([*self.critics.parameters(), *shared])
+        self.critic_optimizer = setup.optimizer(value_parameters(self.critics, extractor))
         self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr, decay=False)
 
     @staticmethod
@@ -162,9 +162,7 @@ class REDQ(Agent):
             features = extractor.encode_to_learn(batches.obs[g], batches.action[g]) if learning else z_sa[g]
             critic_losses = (self.critics(features) - target).square().mean(1)
             self.critic_optimizer.minimize(critic_losses.sum())
-            with torch.no_grad():
-                for slow, fast in zip(self.targets.parameters(), self.critics.parameters(), strict=True):
-                    slow.lerp_(fast, self.tau)
+            follow(self.targets, self.critics, self.tau)
 
         # The actor's gradient reaches the action through the extractor's action branch.
         z = extractor.encode(batches.obs[-1]).detach()

@@ -1,11 +1,13 @@
 """A ring of raw one-step transitions. N-step returns are put together when they are sampled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ofenet_exp.buffers.frames import Frames
+from ofenet_exp.buffers.ring import Ring
 from ofenet_exp.interfaces import Batch, Setup, Spaces, Transition
 from ofenet_exp.rows import Rows
 
@@ -13,85 +15,86 @@ _REWARD, _TERMINATED, _FIRST = -3, -2, -1
 _GPU_SHARE = 0.5  # of the free memory; the rest is for the networks and for other runs
 
 
-class ReplayBuffer:
-    """One float32 row for each transition: obs, action, next_obs, reward, terminated, first."""
+class ReplayBuffer(Ring):
+    """A float32 row for each transition: obs, action, next_obs, reward, terminated, first.
+
+    Images are kept apart, in `Frames`.
+    """
 
     def __init__(self, setup: Setup, size: int) -> None:
-        self.device, self.num_envs = setup.device, setup.num_envs
-        self.capacity = min(size, setup.max_transitions)
-        self.widths = self._widths(setup.spaces)
-        too_large = self.device.type == "cuda" and (
-            self.bytes_for(setup.spaces, self.capacity) > _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]
+        self.device, self.num_envs, self._spaces = setup.device, setup.num_envs, setup.spaces
+        capacity, self.widths = min(size, setup.max_transitions), self._widths(setup.spaces)
+        self._frames = Frames(setup.spaces, capacity, setup.num_envs) if setup.spaces.image else None
+        on_host = self._frames or (
+            self.device.type == "cuda"
+            and self.bytes_for(setup.spaces, capacity) > _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]
         )
-        self.table = torch.empty(self.capacity, sum(self.widths), device="cpu" if too_large else self.device)
-        self.count = 0  # ever added; transition number i lives in row i % capacity
+        super().__init__(torch.empty(capacity, sum(self.widths), device="cpu" if on_host else self.device))
 
     @staticmethod
     def _widths(spaces: Spaces) -> list[int]:
-        return [spaces.obs_size, 1 if spaces.discrete else spaces.action_size, spaces.obs_size, 3]
+        obs_size = 0 if spaces.image else spaces.obs_size
+        return [obs_size, 1 if spaces.discrete else spaces.action_size, obs_size, 3]
 
     @classmethod
     def bytes_for(cls, spaces: Spaces, transitions: int) -> int:
-        return 4 * sum(cls._widths(spaces)) * transitions
-
-    def __len__(self) -> int:
-        return min(self.count, self.capacity)
+        return (
+            4 * sum(cls._widths(spaces)) + (Frames.bytes_each(spaces) if spaces.image else 0)
+        ) * transitions
 
     def add(self, transition: Transition) -> None:
         t = transition
+        if self._frames:
+            self._frames.add(t)
+            t = t._replace(obs=t.obs[:, :0], next_obs=t.next_obs[:, :0])
         rows = np.column_stack([t.obs, t.action, t.next_obs, t.reward, t.terminated, t.first])
         if self.table.is_cpu and len(rows) == 1:  # the usual case, and NumPy is quicker at so little
             self.table.numpy()[self.count % self.capacity] = rows
             self.count += 1
         else:
-            self._append(torch.from_numpy(rows.astype(np.float32, copy=False)))
-
-    def _append(self, rows: Tensor) -> None:
-        while len(rows):
-            slot = self.count % self.capacity
-            fitting = min(len(rows), self.capacity - slot)
-            self.table[slot : slot + fitting] = rows[:fitting]
-            self.count += fitting
-            rows = rows[fitting:]
+            self.append(torch.from_numpy(rows.astype(np.float32, copy=False)))
 
     def sample(self, *shape: int, gamma: float = 1.0, n_step: int = 1) -> Batch:
         """Uniform transitions, with `shape` as their leading axes."""
         numbers = torch.randint(self.count - len(self), self.count, shape, device=self.table.device)
         return self.gather(numbers, gamma, n_step)
 
+    def sample_for_extractor(self, size: int) -> Batch:
+        """One-step transitions, with a discrete action as one-hot."""
+        batch = self.sample(size)
+        if not self._spaces.discrete:
+            return batch
+        choices = torch.arange(self._spaces.action_size, device=self.device)
+        return batch._replace(action=(batch.action == choices).float())
+
     def gather(self, numbers: Tensor, gamma: float = 1.0, n_step: int = 1) -> Batch:
         """Returns stop early at an episode's end and at the newest transition."""
-        rows = self._rows(numbers)
+        rows, last = self.take(numbers), numbers
         obs, action, next_obs, _ = rows.split_with_sizes(self.widths, -1)
         reward, discount = rows[..., _REWARD], gamma * (1 - rows[..., _TERMINATED])
         going_on: Tensor | bool = True
         for ahead in range(1, n_step):
             later = numbers + ahead * self.num_envs
-            rows = self._rows(later.clamp(max=self.count - 1))
-            going_on = (later < self.count).to(self.device) & (rows[..., _FIRST] == 0) & going_on
+            rows = self.take(later.clamp(max=self.count - 1))
+            going_on = (later < self.count) & (rows[..., _FIRST] == 0) & going_on
             reward = torch.where(going_on, reward + discount * rows[..., _REWARD], reward)
             discount = torch.where(going_on, discount * gamma * (1 - rows[..., _TERMINATED]), discount)
-            next_obs = torch.where(going_on[..., None], rows.split_with_sizes(self.widths, -1)[2], next_obs)
-        return Batch(obs, action, reward, next_obs, discount)
+            last = torch.where(going_on, later, last)
+        if self._frames:
+            obs, next_obs = self._frames.stacks(numbers, after=False), self._frames.stacks(last, after=True)
+        elif n_step > 1:
+            next_obs = self.take(last).split_with_sizes(self.widths, -1)[2]
+        batch = Batch(obs, action, reward, next_obs, discount)
+        if self._frames or self.table.device.type != self.device.type:
+            return Batch(*(part.to(self.device).float() for part in batch))
+        return batch
 
-    def _rows(self, numbers: Tensor) -> Tensor:
-        slots = numbers % self.capacity if self.count > self.capacity else numbers
-        return torch.embedding(self.table, slots).to(self.device)
+    def _rings(self) -> dict[str, Ring]:
+        return {"rows": self, **(self._frames.rings if self._frames else {})}
 
     def state_dict(self) -> dict[str, Rows]:
-        stop = self.count
-
-        def pieces(number: int) -> Iterator[Tensor]:
-            while number < stop:
-                slot = number % self.capacity
-                piece = self.table[slot : slot + stop - number]
-                yield piece
-                number += len(piece)
-
-        return {"rows": Rows(stop - len(self), stop, pieces)}
+        return {name: ring.export() for name, ring in self._rings().items()}
 
     def load_state_dict(self, state: Mapping[str, Rows]) -> None:
-        rows = state["rows"]
-        self.count = rows.start
-        for piece in rows.pieces(rows.start):
-            self._append(piece)
+        for name, ring in self._rings().items():
+            ring.restore(state[name])

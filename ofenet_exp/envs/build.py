@@ -10,10 +10,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.codec import Codec, NoImages
 from ofenet_exp.errors import UsageError, suggest
 
 _EXTRAS = ("mujoco", "box2d")
+_ATARI = "ALE/"
+
+gym.register("ofenet/Catch-v0", "ofenet_exp.envs.catch:Catch")
 
 
 @contextlib.contextmanager
@@ -38,7 +41,17 @@ def _is_bullet(env: gym.Env) -> bool:
     return any(kind.__module__.startswith("pybullet_envs") for kind in type(env.unwrapped).__mro__)
 
 
+def _make_atari(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
+    """As the papers see a game: grey, 84 × 84, the brighter of each action's last two frames."""
+    ale = importlib.import_module("ale_py")  # registers the ids
+    ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
+    game = gym.make(env_id, disable_env_checker=True, **{**kwargs, "frameskip": 1})
+    return gym.wrappers.AtariPreprocessing(game, frame_skip=kwargs.get("frameskip", 4))
+
+
 def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
+    if env_id.startswith(_ATARI):
+        return _make_atari(env_id, kwargs)
     with _silence():
         importlib.import_module("pybullet_envs_gymnasium")  # registers the Bullet ids
     with _silence() if "BulletEnv" in env_id else contextlib.nullcontext():
@@ -57,7 +70,7 @@ def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         entry_point = str(gym.registry[name].entry_point) if name in gym.registry else ""
         extra = next((extra for extra in _EXTRAS if f"gymnasium.envs.{extra}" in entry_point), None)
-        if extra:
+        if extra := "atari" if env_id.startswith(_ATARI) else extra:
             problem = f"it needs the {extra} extra. Install it: pip install 'ofenet-exp[{extra}]'"
             problem += f" (in a checkout: pip install -e '.[{extra}]')."
         else:
@@ -72,9 +85,11 @@ def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     raise UsageError(f"env.id={env_id}: {problem}")
 
 
-def inspect_env(env_id: str, kwargs: Mapping[str, Any]) -> Codec:
+def inspect_env(env_id: str, kwargs: Mapping[str, Any], frames: int | None = None) -> Codec:
     with contextlib.closing(make_env_or_explain(env_id, kwargs)) as env:
         try:
-            return Codec.of(env.observation_space, env.action_space)
+            return Codec.of(env.observation_space, env.action_space, frames)
+        except NoImages:
+            raise
         except UsageError as error:
             raise UsageError(f"env.id={env_id}: {error}") from None

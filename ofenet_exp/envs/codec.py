@@ -12,6 +12,10 @@ from ofenet_exp.interfaces import Spaces
 Description = dict[str, Any]
 
 
+class NoImages(UsageError):
+    """Frames were asked of a task whose observations are no images; the message says what they are."""
+
+
 def _describe(space: Space) -> Description:
     match space:
         case spaces.Box() | spaces.MultiBinary():
@@ -27,9 +31,15 @@ def _describe(space: Space) -> Description:
     raise UsageError(f"its observations hold a {space}, which has no fixed size. Wrap it to give a Box.")
 
 
+def _describe_image(space: Space, frames: int) -> Description:
+    if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3)):
+        raise NoImages(f"a {type(space).__name__} of shape {space.shape} and type {space.dtype}")
+    return {**_describe(space), "kind": "image", "frames": frames}
+
+
 def _rebuild(description: Description) -> Space:
     match description["kind"]:
-        case "box":
+        case "box" | "image":
             return spaces.Box(-np.inf, np.inf, tuple(description["shape"]), np.float32)
         case "discrete":
             return spaces.Discrete(description["n"], start=description["start"])
@@ -65,17 +75,30 @@ class Codec:
             self._middle, self._reach = (self._high + self._low) / 2, (self._high - self._low) / 2
             self._dtype = np.dtype(action["dtype"])
         action_size = action["n"] if discrete else self._low.size
-        self.spaces = Spaces(spaces.flatdim(self._observations), action_size, discrete)
+        self.frames: int | None = description["observation"].get("frames")
+        self._size, depth = spaces.flatdim(self._observations), self.frames or 1
+        shape = tuple(description["observation"]["shape"]) if self.frames else ()
+        # The channels are taken to be the shorter of the two outer axes.
+        self._channels_last = len(shape) == 3 and shape[2] <= shape[0]
+        image = (shape[2], *shape[:2]) if self._channels_last else (1, *shape) if len(shape) == 2 else shape
+        self.spaces = Spaces(depth * self._size, action_size, discrete, image, depth)
 
     @classmethod
-    def of(cls, observation_space: Space, action_space: Space) -> "Codec":
-        return cls({"observation": _describe(observation_space), "action": _describe_actions(action_space)})
+    def of(cls, observation_space: Space, action_space: Space, frames: int | None = None) -> "Codec":
+        """With `frames`, the observations are images, of which the networks see that many at a time."""
+        observation = _describe_image(observation_space, frames) if frames else _describe(observation_space)
+        return cls({"observation": observation, "action": _describe_actions(action_space)})
 
-    def flatten(self, observation: Any) -> np.ndarray:
+    def flatten(self, observation: Any, previous: np.ndarray | None = None) -> np.ndarray:
+        """`previous` is the result for the step before, which an episode's first step lacks."""
         flat = np.asarray(spaces.flatten(self._observations, observation), dtype=np.float32)
-        if flat.size != self.spaces.obs_size:
-            raise ValueError(f"expected one observation of {self.spaces.obs_size} numbers, got {flat.size}")
-        return flat
+        if flat.size != self._size:
+            raise ValueError(f"expected one observation of {self._size} numbers, got {flat.size}")
+        if not self.frames:
+            return flat
+        if self._channels_last:
+            flat = flat.reshape(-1, self.spaces.image[0]).T.ravel()
+        return np.tile(flat, self.frames) if previous is None else np.append(previous[self._size :], flat)
 
     def to_env_units(self, action: np.ndarray) -> Any:
         if self.spaces.discrete:

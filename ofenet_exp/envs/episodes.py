@@ -37,8 +37,8 @@ class Episode:
         self.over = False
         self.obs = self._flatten(env.reset(seed=seed)[0])
 
-    def _flatten(self, observation: Any) -> np.ndarray:
-        flat = self._codec.flatten(observation)
+    def _flatten(self, observation: Any, previous: np.ndarray | None = None) -> np.ndarray:
+        flat = self._codec.flatten(observation, previous)
         if not np.isfinite(flat).all():
             raise Diverged("observation")
         return flat
@@ -49,7 +49,7 @@ class Episode:
             raise Diverged("action")
         observation, reward, terminated, truncated, _ = self._env.step(self._codec.to_env_units(action))
         reward = np.asarray(reward, dtype=np.float64).item()
-        obs, self.obs = self.obs, self._flatten(observation)
+        obs, self.obs = self.obs, self._flatten(observation, self.obs)
         if not math.isfinite(np.float32(reward)):
             raise Diverged("reward")
         first = not self.actions

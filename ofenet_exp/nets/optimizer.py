@@ -38,10 +38,14 @@ class Optimizer:
     def engine(self, engine: Any) -> None:
         self._engine = engine
 
-    def minimize(self, loss: Tensor) -> None:
+    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
         for parameter in self.parameters:
             parameter.grad = None
         loss.backward(inputs=self.parameters)
+        if max_norm:
+            nn.utils.clip_grad_norm_(self.parameters, max_norm)
+        if lr_share is not None:
+            self.engine.param_groups[0]["lr"] = lr_share * self.engine.defaults["lr"]
         self.engine.step()
 
     def state_dict(self) -> dict[str, Any]:

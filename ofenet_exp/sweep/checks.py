@@ -9,19 +9,19 @@ from typing import Any
 
 import torch
 
-from ofenet_exp.envs.build import inspect_env
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.compose import Composer, Draft
+from ofenet_exp.sweep.pairing import Pairing
 from ofenet_exp.sweep.resources import Machine
 from ofenet_exp.sweep.schema import OPTIMIZER_TYPES
 from ofenet_exp.sweep.sections import SECTIONS, SectionChecker, section_signature, target_class
 from ofenet_exp.sweep.spare_keys import check_top_level, take_preset
 from ofenet_exp.sweep.widen import matching_widths
 from ofenet_exp.training import pretrained
-from ofenet_exp.training.assemble import arguments, build_agent
+from ofenet_exp.training.assemble import arguments, build_agent, frames_read_by
 from ofenet_exp.training.policy_file import policy_path
 
 _STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
@@ -44,7 +44,7 @@ class Checker:
     def __init__(self, composer: Composer) -> None:
         self._composer = composer
         self.notes: list[str] = []
-        self._spaces = functools.cache(_spaces_or_error)
+        self._pairing = Pairing(composer)
         self._try_optimizer = functools.cache(_optimizer_error)
 
     def check(self, draft: Draft) -> Checked:
@@ -136,26 +136,18 @@ class Checker:
     def _check_task(self, config: Config, run: SectionChecker) -> Spaces | None:
         if not {"id", "kwargs"} <= config["env"].keys():
             return None
-        env_id = config["env"]["id"]
-        spaces = self._spaces(env_id, json.dumps(config["env"]["kwargs"]))
-        if isinstance(spaces, UsageError):
-            run.problems["env.id"] = str(spaces)
+        sound = [name for name in ("agent", "extractor") if self._is_sound(name, config, run)]
+        spaces = self._pairing.check(
+            config, frames_read_by(config["extractor"]) if "extractor" in sound else None, run
+        )
+        if spaces is None:
             return None
-        for name in ("agent", "extractor"):
-            if self._is_sound(name, config, run):
-                kind = target_class(name, config[name]["_target_"])
-                values = section_signature(name, config[name]).defaults | config[name]
-                for key, reason in kind.check(values, spaces).items():
-                    run.refuse(f"{name}.{key}", values.get(key), reason)
-                config[name].update(kind.resolve(values, spaces))
-        if "agent" in config:
-            agent = target_class("agent", config["agent"]["_target_"])
-            if not (agent.discrete_actions if spaces.discrete else agent.continuous_actions):
-                has, needs = ("discrete", "continuous") if spaces.discrete else ("continuous", "discrete")
-                reason = (
-                    f"it needs {needs} actions, and env.id={env_id} has {has} ones. Choose a {needs} task."
-                )
-                run.refuse("agent", run.draft.choices.get("agent"), reason)
+        for name in sound:
+            kind = target_class(name, config[name]["_target_"])
+            values = section_signature(name, config[name]).defaults | config[name]
+            for key, reason in kind.check(values, spaces).items():
+                run.refuse(f"{name}.{key}", values.get(key), reason)
+            config[name].update(kind.resolve(values, spaces))
         return spaces
 
     def _check_optimizer(self, section: dict[str, Any], run: SectionChecker) -> None:
@@ -205,13 +197,6 @@ def _with_whole_numbers(kwargs: dict[str, Any]) -> dict[str, Any]:
         if isinstance(limit, float) and limit.is_integer()
         else kwargs
     )
-
-
-def _spaces_or_error(env_id: str, kwargs: str) -> Spaces | UsageError:
-    try:
-        return inspect_env(env_id, json.loads(kwargs)).spaces
-    except UsageError as error:
-        return error
 
 
 def _optimizer_error(section_json: str) -> str | None:

@@ -24,6 +24,7 @@ from ofenet_exp.runs.identity import GROUPS
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.flags import CONFIG_PATH, ConfigSource
 from ofenet_exp.sweep.overrides import Axis, read_axes
+from ofenet_exp.sweep.presets import apply_presets
 from ofenet_exp.sweep.tree import Tree
 
 
@@ -89,7 +90,9 @@ class Composer:
             raise UsageError(
                 f"{' '.join(selections)}: env.preset holds no keys. Indent some under it, or delete it."
             )
-        return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
+        chosen = {group: choices[group] for group in GROUPS if choices.get(group)}
+        apply_presets(settings, chosen, self.options("env"))
+        return settings, chosen
 
     def _keys_of_any_choice(self, group: str) -> set[str]:
         keys: set[str] = set()

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import math
 import operator
 import time
 from collections.abc import Callable
@@ -52,8 +53,14 @@ def _measure(planned: PlannedRun) -> Costs:
     num_envs = config["env"]["num_envs"]
     with contextlib.closing(Trainer(config, device, 10_000, warn=lambda text: None)) as trainer:
         random_step = _seconds_each(lambda: trainer.interact(learning=False)) / num_envs
-        pretraining = _seconds_each(trainer.pretrain) if trainer.agent.extractor.pretrain_steps else 0.0
-        training_step = _seconds_each(lambda: trainer.interact(learning=True)) / num_envs
+        extractor = trainer.agent.extractor
+        own_updates = extractor.pretrain_steps or extractor.updates_per_step
+        pretraining = _seconds_each(trainer.agent.update_extractor) if own_updates else 0.0
+        # The extractor's share is known by now, and a whole rollout's worth of it would take long.
+        extractor_share, extractor.updates_per_step = extractor.updates_per_step * pretraining, 0
+        pieces = math.lcm(trainer.agent.steps_per_cycle, num_envs) // num_envs
+        cycle = _seconds_each(lambda: [trainer.interact(learning=True) for _ in range(pieces)])
+        training_step = cycle / (pieces * num_envs) + extractor_share
         obs = trainer.envs.obs[:1]
         evaluation_step = random_step + _seconds_each(lambda: trainer.evaluated_policy.act(obs))
         weight_bytes = sum(parameter.nbytes for parameter in trainer.agent.parameters())

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le, Lt, MinLen
 from pydantic import AfterValidator
 
-from ofenet_exp.interfaces import Count, Rate, Size
+from ofenet_exp.interfaces import Count, NotNegative, Rate, Size
 from ofenet_exp.tracking.settings import project_name
 
 
@@ -76,14 +76,13 @@ class Wandb:
 
 PLAIN_SECTIONS: dict[str, type] = {"env": Env, "train": Train, "wandb": Wandb}
 
-_NotNegative = Annotated[float, Ge(0)]
 _Decay = Annotated[float, Ge(0), Lt(1)]
 # torch's own annotations carry no bounds.
 OPTIMIZER_TYPES: dict[str, Any] = {
     "lr": Rate,
     "betas": tuple[_Decay, _Decay],
-    "eps": _NotNegative,
-    "weight_decay": _NotNegative,
-    "momentum": _NotNegative,
-    "alpha": _NotNegative,
+    "eps": NotNegative,
+    "weight_decay": NotNegative,
+    "momentum": NotNegative,
+    "alpha": NotNegative,
 }

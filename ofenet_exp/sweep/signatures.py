@@ -9,6 +9,8 @@ from typing import Any
 
 import pydantic
 
+from ofenet_exp.interfaces import Inherited
+
 _STRICTNESS = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )
@@ -42,11 +44,16 @@ def signature_of(constructor: Callable[..., Any], supplied: int = 0) -> Signatur
         hints = typing.get_type_hints(constructor.__init__, include_extras=True)
     except NameError:  # annotations that only a type checker can read
         hints = {}
+    rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+    base = Signature({}, {}, (), takes_any_key=rest is not None)
+    if rest and hints.get(rest) == Inherited and isinstance(constructor, type):
+        owner = next(kind for kind in constructor.__mro__ if "__init__" in vars(kind))
+        base = signature_of(owner.__mro__[1], supplied)
     return Signature(
-        types={p.name: hints.get(p.name, Any) for p in named},
-        defaults={p.name: _listed(p.default) for p in named if _is_plain(p.default)},
-        required=tuple(p.name for p in named if p.default is REQUIRED),
-        takes_any_key=any(p.kind is p.VAR_KEYWORD for p in parameters),
+        types=base.types | {p.name: hints.get(p.name, Any) for p in named},
+        defaults=base.defaults | {p.name: _listed(p.default) for p in named if _is_plain(p.default)},
+        required=base.required + tuple(p.name for p in named if p.default is REQUIRED),
+        takes_any_key=base.takes_any_key,
     )
 
 

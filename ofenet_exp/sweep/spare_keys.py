@@ -1,22 +1,14 @@
 """Keys that no constructor reads: an environment's presets, and what users add at the top level."""
 
-import functools
 from typing import Any
-
-import yaml
 
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.compose import Draft
-from ofenet_exp.sweep.flags import CONFIG_PATH
+from ofenet_exp.sweep.presets import base_preset
 from ofenet_exp.sweep.schema import TopLevel
 from ofenet_exp.sweep.sections import SECTIONS, SectionChecker
 from ofenet_exp.sweep.signatures import signature_of
-
-
-@functools.cache
-def _preset_keys() -> list[str]:
-    return list(yaml.safe_load((CONFIG_PATH / "config.yaml").read_bytes())["env"]["preset"])
 
 
 def _is_referred_to(key: str, draft: Draft) -> bool:
@@ -27,8 +19,8 @@ def take_preset(settings: tree.Tree, run: SectionChecker) -> dict[str, Any]:
     """A preset has acted once the interpolations are resolved, and is not stored."""
     preset = settings["env"].pop("preset", {})
     for key, value in preset.items():
-        if key not in _preset_keys() and not _is_referred_to(f"env.preset.{key}", run.draft):
-            run.refuse_unknown(f"env.preset.{key}", value, _preset_keys())
+        if key not in base_preset() and not _is_referred_to(f"env.preset.{key}", run.draft):
+            run.refuse_unknown(f"env.preset.{key}", value, base_preset())
     return preset
 
 

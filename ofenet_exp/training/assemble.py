@@ -23,6 +23,11 @@ def arguments(section: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in section.items() if key not in RESERVED}
 
 
+def frames_read_by(extractor: Mapping[str, Any]) -> int | None:
+    """None for an extractor of vectors."""
+    return extractor.get("frame_stack", 1) if locate(extractor).reads_images else None
+
+
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

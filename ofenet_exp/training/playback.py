@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from ofenet_exp.envs.build import make_env_or_explain
-from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.codec import Codec, NoImages
 from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.text import counted, printable
@@ -48,6 +50,16 @@ def _environment(policy: SavedPolicy, path: Path, allowed: list[str]) -> dict[st
     return env
 
 
+def _fits(policy: SavedPolicy, env: gym.Env) -> bool:
+    try:
+        return (
+            Codec.of(env.observation_space, env.action_space, policy.codec.frames).spaces
+            == policy.codec.spaces
+        )
+    except NoImages:
+        return False
+
+
 def run(args: argparse.Namespace) -> int:
     if args.episodes is not None and args.episodes < 1:
         raise UsageError(f"--episodes {args.episodes}: give 1 or more.")
@@ -66,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             env = make_env_or_explain(settings["id"], settings["kwargs"])
         cleanup.callback(env.close)
-        if Codec.of(env.observation_space, env.action_space).spaces != policy.codec.spaces:
+        if not _fits(policy, env):
             raise UsageError(f"{settings['id']} no longer has the spaces that this policy was trained on.")
         returns = []
         try:

@@ -15,15 +15,21 @@ from torch import Tensor
 
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.errors import UsageError
+from ofenet_exp.extractors.cnn import CNN
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import OptimizerFactory, Policy, Setup
+from ofenet_exp.nets.deterministic import DeterministicPolicy
 from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
+from ofenet_exp.nets.q_network import GreedyPolicy
+from ofenet_exp.nets.sampler import SamplerPolicy
+from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Run
 
 Allowed = Iterable[type | str]
-_BUILT_IN = (Dummy, OFENet, SquashedGaussianPolicy)
+_EXTRACTORS = (Dummy, OFENet, CNN)
+_POLICIES = (SquashedGaussianPolicy, DeterministicPolicy, SamplerPolicy, StochasticPolicy, GreedyPolicy)
 # One metadata key, because safetensors orders several differently in each process.
 _KEY = "ofenet_exp"
 
@@ -41,7 +47,9 @@ class SavedPolicy:
     def __init__(self, description: Mapping[str, Any], allow: Allowed = ()) -> None:
         self.description = dict(description)
         self.codec = Codec(description["spaces"])
-        allowed = {kind if isinstance(kind, str) else class_name(kind): kind for kind in (*_BUILT_IN, *allow)}
+        self._seen: np.ndarray | None = None
+        kinds = (*_EXTRACTORS, *_POLICIES, *allow)
+        allowed = {kind if isinstance(kind, str) else class_name(kind): kind for kind in kinds}
         parts = (description["extractor"], description["policy"])
         if foreign := [part["class"] for part in parts if part["class"] not in allowed]:
             raise UsageError(
@@ -61,7 +69,12 @@ class SavedPolicy:
             self.network: Policy = build(parts[1], extractor).eval()
 
     def __call__(self, observation: Any) -> Any:
-        return self.codec.to_env_units(self.act(self.codec.flatten(observation)[None])[0])
+        seen = self._seen = self.codec.flatten(observation, self._seen)
+        return self.codec.to_env_units(self.act(seen[None])[0])
+
+    def reset(self) -> None:
+        """Call it when an episode begins. Only a policy that stacks frames remembers anything."""
+        self._seen = None
 
     def act(self, obs: np.ndarray) -> np.ndarray:
         with torch.inference_mode():

@@ -5,18 +5,20 @@ from typing import Any
 
 from ofenet_exp.training.trainer import Trainer
 
-_MEMORY = 0.99  # of the running mean, for each piece of work
+_PIECES = 100  # that the running mean spans, at least
+_CYCLES = 5
 
 
 class Pace:
     """Seconds that one `advance` takes, for each phase that has been seen."""
 
-    def __init__(self) -> None:
+    def __init__(self, pieces_per_cycle: float) -> None:
+        self._memory = 1 - 1 / max(_PIECES, _CYCLES * pieces_per_cycle)
         self._sums: dict[str, tuple[float, float]] = {}
 
     def record(self, phase: str, seconds: float) -> None:
         total, weight = self._sums.get(phase, (0.0, 0.0))
-        self._sums[phase] = (_MEMORY * total + seconds, _MEMORY * weight + 1)
+        self._sums[phase] = (self._memory * total + seconds, self._memory * weight + 1)
 
     def seconds(self, phase: str) -> float | None:
         total, weight = self._sums.get(phase, (0.0, 0.0))

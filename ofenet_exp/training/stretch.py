@@ -50,13 +50,13 @@ def train(run: Run, stop_reason: StopReason = lambda: None, device: str | None =
 class Stretch:
     trainer: Trainer
     _metrics: MetricsLog
+    _pace: Pace
 
     def __init__(self, run: Run, stop_reason: StopReason, device: str | None = None) -> None:
         self._run, self._stop_reason, self._config = run, stop_reason, run.config()
         self._train = self._config["train"]
         self._device = choose_device(device or self._config["device"])
         self._checkpoints = Checkpoints(run, self._note)
-        self._pace = Pace()
         self._latest_return: float | None = None
         self._unsaved = False
         # Someone watches a local launcher live; a cluster's shared file system is spared.
@@ -79,6 +79,7 @@ class Stretch:
         transitions = max(stored_step, -(-self._train["steps"] // num_envs) * num_envs)
         self.trainer = Trainer(self._config, self._device, transitions, self._note, self._between_steps)
         cleanup.callback(self.trainer.close)
+        self._pace = Pace(self.trainer.agent.steps_per_cycle / num_envs)
         if not stored and self._run.recorded_status()["step"] > 2 * self._train["checkpoint_every"]:
             self._note("Its checkpoints were missing, so it trained again from the start.")
         self._metrics = MetricsLog(self._run.metrics_path, keep=stored["metrics_length"] if stored else 0)

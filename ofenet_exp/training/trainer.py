@@ -15,7 +15,7 @@ from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
 from ofenet_exp.errors import Diverged
 from ofenet_exp.interfaces import Metrics
 from ofenet_exp.runs.folder import Config
-from ofenet_exp.training.assemble import arguments, build_agent
+from ofenet_exp.training.assemble import arguments, build_agent, frames_read_by
 from ofenet_exp.training.evaluation import Evaluator
 from ofenet_exp.training.policy_file import SavedPolicy, class_name
 from ofenet_exp.training.pretrained import load_pretrained
@@ -65,7 +65,8 @@ class Trainer:
         self._random_actions = np.random.default_rng(derive_seed(self._seed, Stream.RANDOM_ACTIONS))
 
         evaluation_env = make_env(env_id, kwargs)
-        self._codec = Codec.of(evaluation_env.observation_space, evaluation_env.action_space)
+        frames = frames_read_by(config["extractor"])
+        self._codec = Codec.of(evaluation_env.observation_space, evaluation_env.action_space, frames)
         self._evaluator = Evaluator(evaluation_env, self._codec, self._seed, on_evaluation_step)
         self.envs = TrainingEnvs(
             [make_env(env_id, kwargs) for _ in range(self.num_envs)], self._codec, self._seed

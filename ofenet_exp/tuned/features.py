@@ -1,5 +1,7 @@
 """The built-in extractors on the tuned path: OFENet's own update, and features for an agent."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,13 +18,22 @@ from ofenet_exp.tuned.scratch import activations, fast_floats, zeros
 class Features:
     """Rows: ones, observation, state features, action, action features. Without branches, the dummy's."""
 
-    def __init__(self, extractor: Extractor, action_size: int, stack: int, batch: int) -> None:
+    def __init__(
+        self,
+        extractor: Extractor,
+        action_size: int,
+        stack: int,
+        batch: int,
+        ofenet: "TunedOFENet | None" = None,
+    ) -> None:
         self.array = activations(stack, extractor.state_action_size, batch)
         self.gradient = zeros(*self.array.a.shape)
         self.action_rows = slice(1 + extractor.state_size, 1 + extractor.state_size + action_size)
         self.z_sa, self.z = self.array.a, self.array.a[:, : self.action_rows.start]
         self.action = self.array.a[:, self.action_rows]
         self.passes: list[dense.Pass] = []
+        if ofenet:
+            ofenet.attach(self)
 
     def encode(self, obs: np.ndarray) -> None:
         """`obs` is [stack, batch, entries], as the buffer gives it."""
@@ -70,6 +81,9 @@ class TunedOFENet:
         self._norm = self._branches[0].norm is not None
         self._folded = [parts.matrix.clone() if self._norm else parts.matrix for parts in self._weights]
         self._stale = True
+        self._for_batch = functools.cache(
+            lambda batch: Features(extractor, self._action_size, 1, batch, self)
+        )
         extractor.register_load_state_dict_post_hook(lambda *_: setattr(self, "_stale", True))
 
     def _carve(self, flat: Tensor) -> tuple[list[dense.Parts], Tensor]:
@@ -94,6 +108,16 @@ class TunedOFENet:
             for branch, parts, folded in zip(self._branches, self._weights, self._folded, strict=True):
                 branch.fold(parts, folded)
         self._stale = False
+
+    def encode(self, obs: Tensor) -> Tensor:
+        """For agents whose own gradients come from autograd."""
+        if torch.is_grad_enabled() or self._extractor.training:
+            return OFENet.encode(self._extractor, obs)
+        self.refresh()
+        features = self._for_batch(len(obs))
+        with np.errstate(all="ignore"):
+            features.encode(obs.numpy()[None])
+        return torch.from_numpy(features.z[0, 1:].T.copy())
 
     @fast_floats
     def update(self, batch: Batch) -> Metrics:

@@ -49,11 +49,16 @@ class FlatAdam:
         self._decoupled = bool(optimizer.kind is torch.optim.AdamW or options.get("decoupled_weight_decay"))
         self._options = {name: options[name] for name in ("lr", "eps", "weight_decay")}
         self._options["beta1"], self._options["beta2"] = options["betas"]
-        self._count = self._steps.numpy()
+        self._count, self._full_lr = self._steps.numpy(), options["lr"]
+        self._kernel_arguments: list[_Adam] = []
         optimizer.engine = self
 
-    def begin_step(self) -> None:
+    def begin_step(self, lr_share: float | None = None) -> None:
         self._count[()] += 1
+        if lr_share is not None:
+            self._options["lr"] = lr_share * self._full_lr
+            for arguments in self._kernel_arguments:
+                arguments.lr = self._options["lr"]
 
     def stepper(
         self, gradient: Tensor, part: slice = slice(None), target: Tensor | None = None, tau: float = 0.0
@@ -64,6 +69,7 @@ class FlatAdam:
         if library := native.library():
             sizes = {"size": gradient.numel(), "decoupled": self._decoupled}
             arguments = _Adam(**tensors, **sizes, **self._options, steps=self._steps, target=target, tau=tau)
+            self._kernel_arguments.append(arguments)
             return arguments.bind(library.adam_step)
         fused = torch._fused_adamw_ if self._decoupled else torch._fused_adam_
         lists: list[Any] = [*([tensor] for tensor in tensors.values()), [], [self._steps]]

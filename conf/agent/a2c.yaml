@@ -1,0 +1,16 @@
+defaults:
+  - shared/on_policy
+  - _self_
+  - override /optim@_global_.optim: rmsprop
+_target_: ofenet_exp.agents.a2c.A2C
+rollout_steps: {_default_: 5, pendulum: 10}
+gae_lambda: 1.0
+entropy_weight: {_default_: 0.0, catch: 0.01, atari: 0.01}
+value_weight: 0.5
+max_grad_norm: 0.5
+decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}", atari: "${env.preset.steps}"}
+
+_preset_:
+  steps: {pendulum: 200_000, cartpole: 200_000}
+  num_envs: {_default_: 8, pendulum: 4, atari: 16}
+  lr: {_default_: 7.0e-4, cartpole: 7.0e-4, acrobot: 7.0e-4}

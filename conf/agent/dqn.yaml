@@ -1,0 +1,30 @@
+_target_: ofenet_exp.agents.dqn.DQN
+double: false
+dueling: false
+noisy: false
+n_step: 1
+prioritized: false
+priority_exponent: 0.5
+priority_correction: 0.4
+correction_steps: ${env.preset.steps}
+final_epsilon: {_default_: 0.05, atari: 0.1}
+epsilon_steps: {_default_: 100_000, cartpole: 8_000, acrobot: 8_000, catch: 5_000, atari: 1_000_000}
+train_every: 4
+updates: 1
+target_every: {_default_: 1_000, cartpole: 250, acrobot: 250, catch: 250, atari: 40_000}
+hidden: ${env.preset.hidden}
+widen_to_match: null
+batch_size: ${env.preset.batch_size}
+buffer_size: 1_000_000
+gamma: {_default_: 0.99, catch: 0.9}
+reward_scale: 1.0
+reward_clip: {_default_: null, atari: 1.0}
+max_grad_norm: 10.0
+decay_steps: {_default_: null, cartpole: "${env.preset.steps}", acrobot: "${env.preset.steps}"}
+
+_preset_:
+  random_steps: {atari: 50_000}
+  batch_size: {_default_: 64, atari: 32}
+  aux_batch_size: 256
+  lr: {cartpole: 2.3e-3, atari: 6.25e-5}
+  adam_eps: {atari: 1.5e-4}

@@ -1,0 +1,13 @@
+defaults: [c51, _self_]
+double: true
+dueling: true
+noisy: true
+n_step: 3
+prioritized: true
+epsilon_steps: {atari: 62_500}
+target_every: {atari: 8_000}
+
+_preset_:
+  random_steps: {atari: 20_000}
+  lr: {atari: 6.25e-5}
+  adam_eps: {atari: 1.5e-4}

@@ -1,0 +1,26 @@
+_target_: ofenet_exp.agents.td3.TD3
+n_critics: 2
+policy_delay: 2
+target_noise: 0.2
+target_noise_clip: 0.5
+exploration: gaussian
+exploration_noise: 0.1
+hidden: ${env.preset.hidden}
+widen_to_match: null
+batch_size: ${env.preset.batch_size}
+buffer_size: 1_000_000
+gamma: {_default_: 0.99, pendulum: 0.98}
+tau: {_default_: 0.005, pendulum: 0.02}
+n_step: 1
+reward_scale: 1.0
+actor_lr_share: 1.0
+
+_preset_:
+  steps: {pendulum: 15_000}
+  eval_every: {pendulum: 1_250}
+  log_every: {pendulum: 250}
+  checkpoint_every: {pendulum: 5_000}
+  hidden: [400, 300]
+  batch_size: 100
+  aux_batch_size: 256
+  lr: 1.0e-3

@@ -1,0 +1,2 @@
+defaults: [cartpole, _self_]
+id: Acrobot-v1

@@ -1,0 +1,19 @@
+# The sizes that a task has unless its own file or the agent's says otherwise: SAC's and OFENet's papers'.
+# A preset acts only through the keys that refer to it, and is not stored with a run.
+steps: 1_000_000
+random_steps: 10_000
+eval_every: 5_000
+log_every: 1_000
+checkpoint_every: 10_000
+num_envs: 1
+hidden: [256, 256]
+batch_size: 256
+lr: 3.0e-4
+adam_eps: 1.0e-8
+layers: 6
+units: 40
+aux_batch_size: ${env.preset.batch_size}
+pretrain_steps: 10_000
+target_dim: all
+frame_stack: 4
+redq_target_entropy: auto

@@ -1,0 +1,39 @@
+"""A2C, the synchronous form of A3C (Mnih et al. 2016): one gradient step on each short rollout."""
+
+from ofenet_exp.agents.on_policy import OnPolicy, Samples
+from ofenet_exp.agents.shared import value_parameters
+from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup
+
+
+class A2C(OnPolicy):
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        entropy_weight: NotNegative = 0.0,
+        value_weight: Rate = 0.5,
+        max_grad_norm: Rate | None = 0.5,
+        **settings: Inherited,
+    ) -> None:
+        super().__init__(setup, extractor, **settings)
+        self.entropy_weight, self.value_weight, self.max_grad_norm = (
+            entropy_weight,
+            value_weight,
+            max_grad_norm,
+        )
+        self.optimizer = setup.optimizer(
+            [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
+        )
+
+    def learn(self, samples: Samples) -> Metrics:
+        policy = self.policy.actor(samples.features)
+        actor_loss = -(policy.log_prob(samples.action) * samples.advantage).mean()
+        critic_loss, entropy = self.value_loss(samples), policy.entropy().mean()
+        loss = actor_loss + self.value_weight * critic_loss - self.entropy_weight * entropy
+        self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)
+        return {
+            "loss/actor": actor_loss.detach(),
+            "loss/critic": critic_loss.detach(),
+            "entropy": entropy.detach(),
+        }

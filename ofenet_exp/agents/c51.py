@@ -1,0 +1,57 @@
+"""C51 (Bellemare et al. 2017): DQN with a distribution over fixed returns. Rainbow turns on every switch."""
+
+from typing import Annotated, Any
+
+import torch
+import torch.nn.functional as F
+from annotated_types import Ge
+from torch import Tensor
+
+from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.interfaces import Extractor, Inherited, Settings, Setup, Spaces
+
+
+def project(returns: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
+    """Share each return's probability between the two atoms around it."""
+    last = len(support) - 1
+    places = ((returns - support[0]) / (support[-1] - support[0]) * last).clamp(0, last)
+    lower = places.long().clamp(0, last - 1)
+    upper_mass = probabilities * (places - lower)
+    projected = torch.zeros_like(probabilities).scatter_add_(1, lower, probabilities - upper_mass)
+    return projected.scatter_add_(1, lower + 1, upper_mass)
+
+
+class C51(DQN):
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        categorical: bool = True,
+        atoms: Annotated[int, Ge(2)] = 101,
+        v_min: float = -100.0,
+        v_max: float = 100.0,
+        **settings: Inherited,
+    ) -> None:
+        self.head = {"outputs": atoms, "bounds": (v_min, v_max)} if categorical else {}
+        super().__init__(setup, extractor, **settings)
+
+    @staticmethod
+    def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
+        if settings["v_min"] < settings["v_max"]:
+            return {}
+        return {"v_min": f"it should be below agent.v_max={settings['v_max']}. They should span the returns."}
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        unused = {} if settings["categorical"] else {"atoms": 2, "v_min": 0.0, "v_max": 1.0}
+        return DQN.resolve(settings, spaces) | unused
+
+    def losses(
+        self, taken: Tensor, reward: Tensor, discount: Tensor, following: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if (support := self.policy.support) is None:
+            return super().losses(taken, reward, discount, following)
+        target = project(reward + discount * support, following.softmax(1), support)
+        divergence = F.kl_div(taken.log_softmax(1), target, reduction="none").sum(1)
+        return divergence, divergence

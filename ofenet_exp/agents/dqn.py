@@ -1,0 +1,168 @@
+"""DQN (Mnih et al. 2015), with switches for the five parts of Rainbow that leave its loss as it is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ofenet_exp.agents.shared import (
+    Tally,
+    ramp,
+    rate_share,
+    train_extractor,
+    value_features,
+    value_parameters,
+    with_clipped_reward,
+)
+from ofenet_exp.buffers.priorities import Priorities
+from ofenet_exp.buffers.replay import ReplayBuffer
+from ofenet_exp.interfaces import (
+    Agent,
+    Batch,
+    Extractor,
+    Fraction,
+    Metrics,
+    Rate,
+    Settings,
+    Setup,
+    Size,
+    Spaces,
+    Transition,
+    Widths,
+)
+from ofenet_exp.nets.q_network import GreedyPolicy
+from ofenet_exp.nets.targets import frozen_copy
+
+
+class DQN(Agent):
+    policy: GreedyPolicy
+    continuous_actions, discrete_actions = False, True
+    head: Mapping[str, Any] = {}  # a subclass's `outputs` and `bounds`, for the policy
+
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        double: bool = False,
+        dueling: bool = False,
+        noisy: bool = False,
+        n_step: Size = 1,
+        prioritized: bool = False,
+        priority_exponent: Fraction = 0.5,
+        priority_correction: Fraction = 0.4,
+        correction_steps: Size = 1_000_000,
+        final_epsilon: Fraction = 0.05,
+        epsilon_steps: Size = 100_000,
+        train_every: Size = 4,
+        updates: Size = 1,
+        target_every: Size = 1_000,
+        hidden: Widths = (256, 256),
+        batch_size: Size = 32,
+        buffer_size: Size = 1_000_000,
+        gamma: Fraction = 0.99,
+        reward_scale: Rate = 1.0,
+        reward_clip: Rate | None = None,
+        max_grad_norm: Rate | None = 10.0,
+        decay_steps: Size | None = None,
+    ) -> None:
+        super().__init__()
+        self.device, self.action_size = setup.device, setup.spaces.action_size
+        self.double_q, self.noisy, self.n_step = double, noisy, n_step
+        self.priority_correction, self.correction_steps = priority_correction, correction_steps
+        self.final_epsilon, self.epsilon_steps = final_epsilon, epsilon_steps
+        self.steps_per_cycle, self.updates, self.target_every = train_every, updates, target_every
+        self.batch_size, self.max_grad_norm, self.decay_steps = batch_size, max_grad_norm, decay_steps
+        self.gamma, self.reward_scale, self.reward_clip = gamma, reward_scale, reward_clip
+
+        self.buffer, self.learning_steps = ReplayBuffer(setup, buffer_size), Tally()
+        self.priorities = Priorities(self.buffer, priority_exponent) if prioritized else None
+        self.policy = GreedyPolicy(extractor, hidden, self.action_size, dueling, noisy, **self.head)
+        self.target = frozen_copy(self.policy.network)
+        # An extractor that this loss trains is part of the Q-network, and so of its target.
+        self.target_extractor = frozen_copy(extractor) if extractor.trained_by_agent else None
+        self.optimizer = setup.optimizer(value_parameters(self.policy.network, extractor))
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        """Settings that do nothing get one value, so that arms that differ only in them are one."""
+        unused = {"final_epsilon": 0.0, "epsilon_steps": 1} if settings["noisy"] else {}
+        if not settings["prioritized"]:
+            unused |= {"priority_exponent": 0.0, "priority_correction": 0.0, "correction_steps": 1}
+        return unused
+
+    @staticmethod
+    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
+        stored = min(settings["buffer_size"], steps)
+        return ReplayBuffer.bytes_for(spaces, stored) + 8 * stored * settings["prioritized"]
+
+    @property
+    def epsilon(self) -> float:
+        return 0.0 if self.noisy else ramp(1.0, self.final_epsilon, self.buffer.count, self.epsilon_steps)
+
+    @torch.no_grad()
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        greedy = self.policy(torch.as_tensor(obs, device=self.device), with_noise=True).cpu().numpy()
+        explores = np.random.random(len(obs)) < self.epsilon
+        return np.where(explores, np.random.randint(self.action_size, size=len(obs)), greedy)
+
+    def observe(self, transition: Transition) -> None:
+        self.buffer.add(with_clipped_reward(transition, self.reward_clip))
+        if self.priorities:
+            self.priorities.admit(len(transition.reward))
+
+    def update_extractor(self) -> Metrics:
+        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
+
+    def update(self) -> Metrics:
+        """Both schedules count environment steps, however many environments there are."""
+        self.learning_steps.count += 1
+        if self.learning_steps.count % self.target_every == 0:
+            self.target.load_state_dict(self.policy.network.state_dict())
+            if self.target_extractor:
+                self.target_extractor.load_state_dict(self.extractor.state_dict())
+        if self.learning_steps.count % self.steps_per_cycle:
+            return {}
+        extractor_metrics = train_extractor(self, self.steps_per_cycle)
+        losses = torch.stack([self.replay() for _ in range(self.updates)])
+        return {**extractor_metrics, "loss/critic": losses.mean(), "epsilon": self.epsilon}
+
+    def replay(self) -> Tensor:
+        if not self.priorities:
+            return self.learn(self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step))[0]
+        correction = ramp(self.priority_correction, 1.0, self.buffer.count, self.correction_steps)
+        numbers, weights = self.priorities.sample(self.batch_size, correction)
+        batch = self.buffer.gather(
+            torch.as_tensor(numbers, device=self.buffer.table.device), self.gamma, self.n_step
+        )
+        loss, errors = self.learn(batch, torch.as_tensor(weights, device=self.device))
+        self.priorities.revise(numbers, errors.cpu().numpy())
+        return loss
+
+    def learn(self, batch: Batch, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The loss, and each transition's error."""
+        network, rows = self.policy.network, torch.arange(len(batch.obs), device=self.device)
+        with torch.no_grad():
+            next_z = (self.target_extractor or self.extractor).encode(batch.next_obs)
+            next_outputs = chooser = self.target(next_z)
+            if self.double_q:
+                chooser = network(self.extractor.encode(batch.next_obs) if self.target_extractor else next_z)
+            following = next_outputs[rows, self.policy.values(chooser).argmax(1)]
+        outputs = network(value_features(self.extractor, batch.obs))
+        taken = outputs.take_along_dim(batch.action.long()[..., None], 1)[:, 0]
+        losses, errors = self.losses(
+            taken, self.reward_scale * batch.reward[:, None], batch.discount[:, None], following
+        )
+        loss = (losses if weights is None else weights * losses).mean()
+        self.optimizer.minimize(loss, self.max_grad_norm, rate_share(self.buffer.count, self.decay_steps))
+        return loss.detach(), errors.detach()
+
+    def losses(
+        self, taken: Tensor, reward: Tensor, discount: Tensor, following: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each transition's loss and error, from the outputs for its action and for the best next one."""
+        target = reward + discount * following
+        return F.huber_loss(taken, target, reduction="none")[:, 0], (taken.detach() - target).abs()[:, 0]

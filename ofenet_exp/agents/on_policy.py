@@ -1,0 +1,195 @@
+"""What PPO, A2C and TRPO share: collecting a rollout, and estimating its advantages."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ofenet_exp.agents.curiosity import Curiosity
+from ofenet_exp.agents.shared import Tally, rate_share, train_extractor, with_clipped_reward
+from ofenet_exp.buffers.replay import ReplayBuffer
+from ofenet_exp.buffers.rollout import Rollout
+from ofenet_exp.interfaces import (
+    Agent,
+    Extractor,
+    Fraction,
+    Metrics,
+    Rate,
+    Settings,
+    Setup,
+    Size,
+    Spaces,
+    Transition,
+    Widths,
+)
+from ofenet_exp.nets.mlp import tanh_mlp
+from ofenet_exp.nets.normalizer import Normalizer
+from ofenet_exp.nets.stochastic import StochasticPolicy
+
+_ENCODED_AT_ONCE = 256  # a whole rollout of images would take gigabytes as floats
+
+
+def advantages(errors: np.ndarray, ended: np.ndarray, decay: float) -> np.ndarray:
+    """GAE (Schulman et al. 2016): the one-step errors [time, env] of each episode, summed with decay γλ."""
+    sums, carried = errors.copy(), decay * ~ended
+    for t in reversed(range(len(errors) - 1)):
+        sums[t] += carried[t] * sums[t + 1]
+    return sums
+
+
+class Samples(NamedTuple):
+    obs: Tensor
+    features: Tensor  # normalised, and as the actor saw them when it acted
+    action: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    value_target: Tensor
+
+    def standardized(self) -> "Samples":
+        spread, mean = torch.std_mean(self.advantage, correction=0)
+        return self._replace(advantage=(self.advantage - mean) / (spread + 1e-8))
+
+    def batches(self, size: int, epochs: int) -> Iterator["Samples"]:
+        """Shuffled, and of near-equal sizes up to `size`."""
+        count = len(self.obs)
+        for _ in range(epochs):
+            for rows in torch.randperm(count, device=self.obs.device).tensor_split(-(-count // size)):
+                yield Samples(*(part.index_select(0, rows) for part in self))
+
+
+class OnPolicy(Agent):
+    policy: StochasticPolicy
+    running_return: Tensor
+    discrete_actions = True
+
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        rollout_steps: Size = 2048,
+        gamma: Fraction = 0.99,
+        gae_lambda: Fraction = 0.95,
+        hidden: Widths = (64, 64),
+        normalize_features: bool = True,
+        normalize_reward: bool = True,
+        reward_scale: Rate = 1.0,
+        reward_clip: Rate | None = None,
+        decay_steps: Size | None = None,
+        icm: bool = False,
+        icm_bonus: Rate = 0.02,
+        buffer_size: Size = 1_000_000,
+    ) -> None:
+        super().__init__()
+        spaces, self.device, self.discrete = setup.spaces, setup.device, setup.spaces.discrete
+        self.steps_per_cycle, self.gamma, self.gae_lambda = rollout_steps * setup.num_envs, gamma, gae_lambda
+        self.reward_scale, self.reward_clip = reward_scale, reward_clip
+        self.decay_steps, self.icm_bonus = decay_steps, icm_bonus
+
+        self.rollout, self.steps = Rollout(spaces, rollout_steps), Tally()
+        self.buffer = ReplayBuffer(setup, buffer_size) if extractor.batch_size else None  # for the extractor
+        self.policy = StochasticPolicy(
+            extractor, hidden, spaces.action_size, self.discrete, normalize_features
+        )
+        self.critic = tanh_mlp(extractor.state_size, hidden, 1, output_gain=1.0)
+        self.return_scale = Normalizer(1) if normalize_reward else None
+        self.register_buffer("running_return", torch.zeros(setup.num_envs))
+        self.curiosity = Curiosity(setup, extractor.state_size) if icm else None
+        self._drawn: np.ndarray | None = None  # from `act` until `observe`
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        return {} if settings["icm"] else {"icm_bonus": 0.02}  # which then does nothing
+
+    @staticmethod
+    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
+        """At most: without an extractor that has its own loss, there is no replay buffer."""
+        replayed = 0 if spaces.image else min(settings["buffer_size"], steps)
+        return ReplayBuffer.bytes_for(spaces, replayed) + Rollout.bytes_for(spaces, settings["rollout_steps"])
+
+    @property
+    def rate_share(self) -> float:
+        return rate_share(self.steps.count, self.decay_steps)
+
+    @torch.no_grad()
+    def act(self, obs: np.ndarray) -> np.ndarray:
+        z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+        drawn = self._drawn = self.policy.actor.sample(self.policy.normalized(z)).cpu().numpy()
+        return drawn if self.discrete else drawn.clip(-1, 1)
+
+    def observe(self, transition: Transition) -> None:
+        """The rollout keeps an action as it was drawn, and leaves out the warm-up's random ones."""
+        self.steps.count += len(transition.reward)
+        if self.buffer is not None:
+            self.buffer.add(transition)
+        if self._drawn is not None:
+            self.rollout.add(with_clipped_reward(transition, self.reward_clip)._replace(action=self._drawn))
+            self._drawn = None
+
+    def update_extractor(self) -> Metrics:
+        assert self.buffer is not None
+        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
+
+    def update(self) -> Metrics:
+        """Whatever changes the features waits until the policy has learned, so its ratio starts at 1."""
+        if not self.rollout.full:
+            return {}
+        samples, z, metrics = self.appraise(self.rollout.drain())
+        metrics = {**metrics, **self.learn(samples)}
+        if self.policy.normalizer:
+            self.policy.normalizer.update(z)
+        return {**metrics, **train_extractor(self, self.steps_per_cycle)}
+
+    def appraise(self, steps: Transition) -> tuple[Samples, Tensor, Metrics]:
+        """The samples, the features before they were normalised, and curiosity's metrics."""
+        obs, action, reward, next_obs, terminated, _, first = (
+            torch.as_tensor(part, device=self.device).flatten(0, 1) for part in steps
+        )
+        z, next_z, metrics = self._encode(obs), self._encode(next_obs), {}
+        features, next_features = self.policy.normalized(z), self.policy.normalized(next_z)
+        reward = self.reward_scale * reward
+        if self.curiosity:
+            surprise, loss = self.curiosity.surprise_then_learn(features, action, next_features)
+            reward = reward + self.icm_bonus * surprise
+            metrics = {"icm/bonus": self.icm_bonus * surprise.mean(), "loss/icm": loss}
+        with torch.no_grad():
+            reward, value = self._normalized_reward(reward, first), self.critic(features)[:, 0]
+            # Only a true termination has no value after it: a time limit and the rollout's end bootstrap.
+            errors = reward + self.gamma * ~terminated * self.critic(next_features)[:, 0] - value
+            by_time, ended = errors.view(steps.reward.shape).cpu().numpy(), steps.terminated | steps.truncated
+            sums = advantages(by_time, ended, self.gamma * self.gae_lambda)
+            advantage = torch.as_tensor(sums, device=self.device).flatten()
+            log_prob = self.policy.actor(features).log_prob(action)
+        return Samples(obs, features, action, log_prob, advantage, value + advantage), z, metrics
+
+    @torch.no_grad()
+    def _encode(self, obs: Tensor) -> Tensor:
+        return torch.cat([self.extractor.encode(part.float()) for part in obs.split(_ENCODED_AT_ONCE)])
+
+    def _normalized_reward(self, reward: Tensor, first: Tensor) -> Tensor:
+        """Divided by the running spread of the discounted return."""
+        if not self.return_scale:
+            return reward
+        returns = reward.view(-1, len(self.running_return)).cpu().numpy().copy()
+        carried, running = (
+            self.gamma * ~first.view(returns.shape).cpu().numpy(),
+            self.running_return.cpu().numpy(),
+        )
+        for t in range(len(returns)):
+            returns[t] += carried[t] * running
+            running = returns[t]
+        self.running_return.copy_(torch.from_numpy(running))
+        self.return_scale.update(torch.as_tensor(returns, device=self.device).view(-1, 1))
+        return self.return_scale.scale(reward)
+
+    def value_loss(self, samples: Samples) -> Tensor:
+        features = samples.features
+        if self.extractor.trained_by_agent:
+            features = self.policy.normalized(self.extractor.encode_state_to_learn(samples.obs.float()))
+        return (self.critic(features)[:, 0] - samples.value_target).square().mean()
+
+    @abstractmethod
+    def learn(self, samples: Samples) -> Metrics: ...

@@ -1,0 +1,58 @@
+"""PPO with the clipped objective (Schulman et al. 2017)."""
+
+import torch
+
+from ofenet_exp.agents.on_policy import OnPolicy, Samples
+from ofenet_exp.agents.shared import value_parameters
+from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Size
+
+
+class PPO(OnPolicy):
+    def __init__(
+        self,
+        setup: Setup,
+        extractor: Extractor,
+        *,
+        clip: Rate = 0.2,
+        epochs: Size = 10,
+        batch_size: Size = 64,
+        entropy_weight: NotNegative = 0.0,
+        value_weight: Rate = 0.5,
+        max_grad_norm: Rate | None = 0.5,
+        **settings: Inherited,
+    ) -> None:
+        super().__init__(setup, extractor, **settings)
+        self.clip, self.epochs, self.batch_size = clip, epochs, batch_size
+        self.entropy_weight, self.value_weight, self.max_grad_norm = (
+            entropy_weight,
+            value_weight,
+            max_grad_norm,
+        )
+        self.optimizer = setup.optimizer(
+            [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
+        )
+
+    def learn(self, samples: Samples) -> Metrics:
+        clip, losses = self.clip * self.rate_share, []
+        for batch in samples.standardized().batches(self.batch_size, self.epochs):
+            policy = self.policy.actor(batch.features)
+            ratio = (policy.log_prob(batch.action) - batch.log_prob).exp()
+            clipped = ratio.clamp(1 - clip, 1 + clip)
+            actor_loss = -torch.minimum(ratio * batch.advantage, clipped * batch.advantage).mean()
+            critic_loss = self.value_loss(batch)
+            loss = actor_loss + self.value_weight * critic_loss
+            if self.entropy_weight:
+                loss = loss - self.entropy_weight * policy.entropy().mean()
+            self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)
+            losses.append((actor_loss.detach(), critic_loss.detach()))
+
+        with torch.no_grad():
+            policy = self.policy.actor(samples.features)
+            log_ratio = policy.log_prob(samples.action) - samples.log_prob
+            actor_loss, critic_loss = (torch.stack(column).mean() for column in zip(*losses, strict=True))
+            return {
+                "loss/actor": actor_loss,
+                "loss/critic": critic_loss,
+                "entropy": policy.entropy().mean(),
+                "kl": (log_ratio.expm1() - log_ratio).mean(),
+            }

@@ -1,0 +1,60 @@
+"""What several agents do alike: feeding their extractor, counting, and schedules."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from ofenet_exp.interfaces import Agent, Extractor, Metrics, Transition
+
+# A rate that fell to zero would make it useless to extend a run.
+_LAST_RATE_SHARE = 0.02
+
+
+class Tally:
+    """A count that checkpoints keep, and that is read without waiting for a GPU."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def state_dict(self) -> dict[str, int]:
+        return {"count": self.count}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        self.count = state["count"]
+
+
+def ramp(start: float, end: float, step: int, horizon: int) -> float:
+    return start + (end - start) * min(1.0, step / horizon)
+
+
+def rate_share(step: int, decay_steps: int | None) -> float:
+    return ramp(1.0, _LAST_RATE_SHARE, step, decay_steps) if decay_steps else 1.0
+
+
+def with_clipped_reward(transition: Transition, limit: float | None) -> Transition:
+    return transition._replace(reward=transition.reward.clip(-limit, limit)) if limit else transition
+
+
+def train_extractor(agent: Agent, steps: int = 1) -> Metrics:
+    """The extractor's own updates for this many environment steps; the metrics are the last one's."""
+    metrics: Metrics = {}
+    for _ in range(steps * agent.extractor.updates_per_step):
+        metrics = agent.update_extractor()
+    return metrics
+
+
+def value_parameters(network: nn.Module, extractor: Extractor) -> list[nn.Parameter]:
+    """What the value loss trains."""
+    return [*network.parameters(), *(extractor.parameters() if extractor.trained_by_agent else ())]
+
+
+def value_features(extractor: Extractor, obs: Tensor, action: Tensor | None = None) -> Tensor:
+    """`z`, or with an action `z_sa`. The gradient reaches only an extractor that is `trained_by_agent`."""
+    if extractor.trained_by_agent:
+        return (
+            extractor.encode_state_to_learn(obs) if action is None else extractor.encode_to_learn(obs, action)
+        )
+    with torch.no_grad():
+        z = extractor.encode(obs)
+        return z if action is None else extractor.encode_action(z, action)

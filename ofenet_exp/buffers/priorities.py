@@ -1,0 +1,56 @@
+"""Proportional prioritised replay (Schaul et al. 2016), for the transitions of a ring."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ofenet_exp.buffers.ring import Ring
+
+# A draw finds its block by the blocks' sums, and then its place in the block.
+_BLOCK = 256
+_SMALLEST_ERROR = 1e-6  # so that every transition keeps a chance
+
+
+class Priorities:
+    def __init__(self, ring: Ring, exponent: float) -> None:
+        self._ring, self._exponent = ring, exponent
+        self._blocks = np.zeros((-(-ring.capacity // _BLOCK), _BLOCK))
+        self._slots, self._sums = self._blocks.reshape(-1), np.zeros(len(self._blocks))
+        self._highest = 1.0
+
+    def _assign(self, numbers: np.ndarray, priorities: np.ndarray | float) -> None:
+        slots = numbers % self._ring.capacity
+        self._slots[slots] = priorities
+        blocks = slots // _BLOCK  # summed afresh, so that no rounding builds up
+        self._sums[blocks] = self._blocks[blocks].sum(1)
+
+    def admit(self, count: int) -> None:
+        """The ring's newest transitions get the highest priority so far."""
+        self._assign(np.arange(self._ring.count - count, self._ring.count), self._highest)
+
+    def revise(self, numbers: np.ndarray, errors: np.ndarray) -> None:
+        if np.isfinite(errors).all():  # otherwise the loop is about to report the loss
+            priorities = errors.astype(np.float64).clip(min=_SMALLEST_ERROR) ** self._exponent
+            self._assign(numbers, priorities)
+            self._highest = max(self._highest, float(priorities.max()))
+
+    def sample(self, size: int, correction: float) -> tuple[np.ndarray, np.ndarray]:
+        """A transition from each of `size` equal shares of the total, and weights whose largest is 1."""
+        stored = len(self._ring)
+        sums = self._sums[: -(-stored // _BLOCK)]
+        ends = sums.cumsum()
+        points = (np.arange(size) + np.random.random(size)) * (ends[-1] / size)
+        blocks = ends.searchsorted(points, side="right").clip(max=len(ends) - 1)
+        within = self._blocks[blocks].cumsum(1) <= (points - ends[blocks] + sums[blocks])[:, None]
+        slots = (blocks * _BLOCK + within.sum(1)).clip(max=stored - 1)
+        weights = (self._slots[slots].min() / self._slots[slots]) ** correction
+        oldest = self._ring.count - stored
+        return oldest + (slots - oldest) % self._ring.capacity, weights.astype(np.float32)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"slots": self._slots[: len(self._ring)], "highest": self._highest}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._slots[: len(state["slots"])] = state["slots"]
+        self._sums[:], self._highest = self._blocks.sum(1), state["highest"]

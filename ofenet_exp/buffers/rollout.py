@@ -1,0 +1,40 @@
+"""The steps that an on-policy agent has taken since it last learned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ofenet_exp.interfaces import Spaces, Transition
+
+
+class Rollout:
+    def __init__(self, spaces: Spaces, length: int) -> None:
+        self._length, self._obs_type = length, np.uint8 if spaces.image else np.float32
+        self._steps: list[Transition] = []
+
+    @staticmethod
+    def bytes_for(spaces: Spaces, transitions: int) -> int:
+        return (2 * spaces.obs_size * (1 if spaces.image else 4) + 4 * spaces.action_size) * transitions
+
+    @property
+    def full(self) -> bool:
+        return len(self._steps) == self._length
+
+    def add(self, transition: Transition) -> None:
+        obs, next_obs = (part.astype(self._obs_type) for part in (transition.obs, transition.next_obs))
+        self._steps.append(transition._replace(obs=obs, next_obs=next_obs))
+
+    def _columns(self) -> list[np.ndarray]:
+        return [np.array(column) for column in zip(*self._steps, strict=True)]
+
+    def drain(self) -> Transition:
+        """Everything, with the leading axes [time, environment]."""
+        columns, self._steps = self._columns(), []
+        return Transition(*columns)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"columns": self._columns()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._steps = [Transition(*step) for step in zip(*state["columns"], strict=True)]

@@ -1,0 +1,66 @@
+"""Convolutions over a stack of frames, trained by the agent's value loss."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import torch
+from annotated_types import Le, MinLen
+from torch import Tensor, nn
+
+from ofenet_exp.interfaces import Extractor, Settings, Setup, Size, Spaces
+
+Layers = Sequence[tuple[Size, Size, Size]]  # the channels, kernel and stride of each
+_NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
+_SMALL = ((16, 3, 1),)
+
+
+def _side_after(side: int, layers: Layers) -> int:
+    for _, kernel, stride in layers:
+        side = max(0, (side - kernel) // stride + 1)
+    return side
+
+
+def _layers_for(convolutions: Layers | Literal["auto"], spaces: Spaces) -> Layers:
+    if convolutions != "auto":
+        return convolutions
+    return _NATURE if _side_after(min(spaces.image[1:]), _NATURE) else _SMALL
+
+
+class CNN(Extractor):
+    trained_by_agent = True
+    reads_images = True
+
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        frame_stack: Annotated[Size, Le(64)] = 4,
+        convolutions: Annotated[Layers, MinLen(1)] | Literal["auto"] = "auto",
+    ) -> None:
+        super().__init__()
+        layers, (channels, height, width) = _layers_for(convolutions, setup.spaces), setup.spaces.image
+        channels *= frame_stack
+        self._shape = (channels, height, width)
+        self.net = nn.Sequential()
+        for outputs, kernel, stride in layers:
+            self.net.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU()])
+            channels = outputs
+        self.state_size = channels * _side_after(height, layers) * _side_after(width, layers)
+        self.state_action_size = self.state_size + setup.spaces.action_size
+
+    @staticmethod
+    def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
+        _, height, width = spaces.image
+        if _side_after(min(height, width), _layers_for(settings["convolutions"], spaces)):
+            return {}
+        return {"convolutions": f"they leave nothing of a {height} × {width} image. Use smaller kernels."}
+
+    @staticmethod
+    def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
+        return {"convolutions": list(map(list, _layers_for(settings["convolutions"], spaces)))}
+
+    def encode(self, obs: Tensor) -> Tensor:
+        return self.net(obs.unflatten(-1, self._shape) / 255).flatten(1)
+
+    def encode_action(self, z: Tensor, action: Tensor) -> Tensor:
+        return torch.cat([z, action], dim=-1)

@@ -1,0 +1,69 @@
+"""Whether an agent and an extractor can work on a task, and if not, which could."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ofenet_exp.envs.build import inspect_env
+from ofenet_exp.envs.codec import NoImages
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Spaces
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.sweep.compose import Composer
+from ofenet_exp.sweep.sections import SectionChecker, target_class
+
+
+def _spaces_or_error(env_id: str, kwargs: str, frames: int | None) -> Spaces | UsageError:
+    try:
+        return inspect_env(env_id, json.loads(kwargs), frames).spaces
+    except UsageError as error:
+        return error
+
+
+class Pairing:
+    def __init__(self, composer: Composer) -> None:
+        self._composer = composer
+        self._spaces = functools.cache(_spaces_or_error)
+
+    def check(self, config: Config, frames: int | None, run: SectionChecker) -> Spaces | None:
+        """The task's spaces, where it has any that the extractor can read."""
+        env_id, choices = config["env"]["id"], run.draft.choices
+        spaces = self._spaces(env_id, json.dumps(config["env"]["kwargs"]), frames)
+        if isinstance(spaces, NoImages):
+            others = self._choices("extractor", lambda kind: not kind.reads_images)
+            run.refuse(
+                "extractor",
+                choices.get("extractor"),
+                f"it reads images (a Box of uint8 with 2 or 3 axes), and env.id={env_id} gives {spaces}. "
+                f"Choose one of {others}, or wrap the task.",
+            )
+            return None
+        if isinstance(spaces, UsageError):
+            run.problems["env.id"] = str(spaces)
+            return None
+
+        def can_act(kind: Any) -> bool:
+            return kind.discrete_actions if spaces.discrete else kind.continuous_actions
+
+        if "agent" in config and not can_act(target_class("agent", config["agent"]["_target_"])):
+            has, needs = ("discrete", "continuous") if spaces.discrete else ("continuous", "discrete")
+            run.refuse(
+                "agent",
+                choices.get("agent"),
+                f"it needs {needs} actions, and env.id={env_id} has {has} ones. "
+                f"Choose one of {self._choices('agent', can_act)}, or a {needs} task.",
+            )
+        return spaces
+
+    def _choices(self, group: str, fits: Callable[[Any], bool]) -> str:
+        fitting = []
+        for option in self._composer.options(group):
+            with contextlib.suppress(
+                UsageError, KeyError
+            ):  # a broken file matters only to those who choose it
+                section = self._composer.compose((f"{group}={option}",))[0][group]
+                if fits(target_class(group, str(section["_target_"]))):
+                    fitting.append(option)
+        return ", ".join(fitting)

@@ -1,0 +1,32 @@
+"""An optimiser's `minimize`, with gradients from autograd but one clip and one Adam step for all of them."""
+
+import torch
+from torch import Tensor
+
+from ofenet_exp.nets.optimizer import Optimizer
+from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.scratch import fast_floats
+
+_NORM_EPS = 1e-6  # as in torch's clip_grad_norm_
+
+
+class FlatStep:
+    """Every parameter must have a part in the loss."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self._parameters = optimizer.parameters
+        self._sizes = [parameter.numel() for parameter in self._parameters]
+        self._adam = FlatAdam(optimizer, [sum(self._sizes)], self._views)
+        self._gradient = torch.zeros(sum(self._sizes))
+        self._gradients, self._step = self._views(self._gradient), self._adam.stepper(self._gradient)
+
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        return [piece.view_as(p) for piece, p in zip(flat.split(self._sizes), self._parameters, strict=True)]
+
+    @fast_floats
+    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
+        torch._foreach_copy_(self._gradients, torch.autograd.grad(loss, self._parameters))
+        if max_norm and (norm := self._gradient.dot(self._gradient).item() ** 0.5 + _NORM_EPS) > max_norm:
+            self._gradient.mul_(max_norm / norm)
+        self._adam.begin_step(lr_share)
+        self._step()
