@@ -37,19 +37,39 @@ TINY = [
 ]
 
 
+_ON_POLICY = ["agent.rollout_steps=7", "env.num_envs=2"]
+_Q_LEARNING = ["agent.batch_size=8", "agent.train_every=2", "agent.target_every=9", "agent.epsilon_steps=40"]
+# Sizes at which each agent learns several times within a tiny run.
+_TINY_AGENTS = {
+    **{agent: ["agent.batch_size=8", "agent.utd=2"] for agent in ("redq", "sac", "droq")},
+    **{agent: ["agent.batch_size=8"] for agent in ("td3", "ddpg")},
+    "sql": ["agent.batch_size=8", "agent.target_every=9"],
+    **{agent: [*_ON_POLICY, "agent.batch_size=8", "agent.epochs=2"] for agent in ("ppo", "trpo")},
+    "a2c": _ON_POLICY,
+    **dict.fromkeys(("dqn", "c51", "qrdqn", "rainbow"), _Q_LEARNING),
+}
+
+
+def tiny(agent, extractor):
+    """Without keys of other choices, which cost a launch the time to read those choices."""
+    foreign = ("agent.",) if extractor == "ofenet" else ("agent.", "extractor.")
+    sizes = [text for text in TINY if not text.startswith(foreign)]
+    return [*sizes, f"agent={agent}", f"extractor={extractor}", "agent.hidden=[8,8]", *_TINY_AGENTS[agent]]
+
+
 def plan(root, *overrides, source=None):
     return prepare(source or ConfigSource(), [f"root={root}", *overrides])[0]
 
 
-def train_here(root, *overrides, stop_after=None):
+def train_here(root, *overrides, stop_after=None, sizes=TINY, stop=lambda: "asked to stop"):
     """Train one tiny run in this process. `stop_after` interrupts it at that many stopping places."""
-    (planned,) = plan(root, *TINY, *overrides).runs
+    (planned,) = plan(root, *sizes, *overrides).runs
     calls = 0
 
     def stop_reason():
         nonlocal calls
         calls += 1
-        return "asked to stop" if stop_after is not None and calls > stop_after else None
+        return stop() if stop_after is not None and calls > stop_after else None
 
     planned.set_aside_if_restarted()
     with planned.run.lock():

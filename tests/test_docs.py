@@ -16,7 +16,9 @@ def blocks(page):
     return re.findall(r"```(?:python|yaml)\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("parts", ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet"])
+@pytest.mark.parametrize(
+    "parts", ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet", "agent=ppo extractor=fourier"]
+)
 def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
     for block in blocks("extending.md"):
         path = tmp_path / block.partition("\n")[0].removeprefix("# ")

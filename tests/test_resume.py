@@ -15,7 +15,8 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import provenance, row_store
 from ofenet_exp.runs.checkpoints import Checkpoints
 
-ENVS = sorted(file.stem for file in (CHECKOUT / "conf/env").glob("*.yaml") if file.stem != "gym")
+NOT_FOR_REDQ = {"gym", "cartpole", "acrobot", "catch", "atari"}
+ENVS = sorted({file.stem for file in (CHECKOUT / "conf/env").glob("*.yaml")} - NOT_FOR_REDQ)
 DRIFT = ["env=gym", "env.id=toy_envs:Drift-v0"]
 
 

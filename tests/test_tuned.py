@@ -8,9 +8,15 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from parts import fill, make_agent
+from parts import fill, interact, make_agent
 from support import assert_same_run, train_here, untimed_metrics, weights
 
+from ofenet_exp.agents.c51 import C51
+from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.agents.ppo import PPO
+from ofenet_exp.agents.sql import SoftQ
+from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.agents.trpo import TRPO
 from ofenet_exp.nets import ensemble
 from ofenet_exp.training.state import agent_state
 from ofenet_exp.tuned import mlp, native, scratch
@@ -126,6 +132,39 @@ def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel
                 metrics = {name: float(value) for name, value in twin.update().items()}
                 results.append((metrics, twin.act(obs), learned(twin)))
             torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+
+
+RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, "n_step": 3, "atoms": 5}
+
+
+@pytest.mark.parametrize("kernel", [True, False])
+@pytest.mark.parametrize("ofenet", [None, {}])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (TD3, {"n_step": 2, "reward_scale": 2.0, "target_noise": 2.0, "target_noise_clip": 1.5, "tau": 0.3}),
+        (
+            TD3,
+            {"n_critics": 1, "policy_delay": 1, "actor_lr_share": 0.3, "hidden": [150, 120], "batch_size": 9},
+        ),
+        (SoftQ, {"target_every": 2, "batch_size": 4}),
+        (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
+        (TRPO, {"rollout_steps": 6, "discrete": True}),
+        (DQN, {"train_every": 2, "target_every": 3, "max_grad_norm": 0.1, "decay_steps": 20}),
+        (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, **RAINBOW}),
+    ],
+)
+def test_the_other_agents_equal_autograd(kind, options, ofenet, kernel, monkeypatch):
+    if not kernel:
+        monkeypatch.setattr(native, "library", lambda: None)
+    results = []
+    for backend in ("autograd", "auto"):
+        agent = make_agent(kind, ofenet=ofenet, num_envs=2, optimizer={"lr": 0.01, "eps": 0.1}, **options)
+        assert accelerate(agent, backend, pytest.fail).startswith("tuned") == (backend == "auto")
+        np.random.seed(0)
+        results.append((interact(agent, 6, envs=2), learned(agent)))
+    assert results[0][0]
+    torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("bias", [-100.0, 100.0])

@@ -75,5 +75,28 @@ class Unbounded(Drift):
         self.action_space = spaces.Box(-np.inf, np.inf, (2,))
 
 
-for kind in (Drift, Nested, Unbounded):
+class Painted(Drift):
+    """The point as a colour image, with its channels last."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.observation_space = spaces.Box(0, 255, (5, 4, 3), np.uint8)
+
+    def observe(self):
+        return (127 + 127 * np.sin(np.arange(30)[:, None] * self.position)).astype(np.uint8).reshape(5, 4, 3)
+
+
+class Switched(gym.ActionWrapper):
+    """Any of the above, with three actions that are numbered from 1."""
+
+    def __init__(self, painted=False, **options):
+        super().__init__((Painted if painted else Drift)(**options))
+        self.action_space = spaces.Discrete(3, start=1)
+
+    def action(self, action):
+        return np.float32([action + 1, -5 * (action - 1)])
+
+
+gym.register("Switched-v0", lambda **options: Switched(**options), max_episode_steps=17)
+for kind in (Drift, Nested, Unbounded, Painted):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=17)

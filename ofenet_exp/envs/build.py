@@ -19,6 +19,10 @@ _ATARI = "ALE/"
 gym.register("ofenet/Catch-v0", "ofenet_exp.envs.catch:Catch")
 
 
+class MissingExtra(UsageError):
+    """The environment's simulator is optional, and is not installed."""
+
+
 @contextlib.contextmanager
 def _silence() -> Iterator[None]:
     """Bullet prints from C, past sys.stdout."""
@@ -72,9 +76,10 @@ def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
         extra = next((extra for extra in _EXTRAS if f"gymnasium.envs.{extra}" in entry_point), None)
         if extra := "atari" if env_id.startswith(_ATARI) else extra:
             problem = f"it needs the {extra} extra. Install it: pip install 'ofenet-exp[{extra}]'"
-            problem += f" (in a checkout: pip install -e '.[{extra}]')."
-        else:
-            problem = f"{error}. Install the module, or launch from the folder that holds it."
+            raise MissingExtra(
+                f"env.id={env_id}: {problem} (in a checkout: pip install -e '.[{extra}]')."
+            ) from None
+        problem = f"{error}. Install the module, or launch from the folder that holds it."
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
         problem = (
             f"no environment has this id.{suggest(name, gym.registry)} "

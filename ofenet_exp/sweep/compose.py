@@ -37,6 +37,7 @@ class Draft:
     typed: list[str]
     strangers: list[str]  # typed without a plus, though no YAML file of this run has them
     study: dict[str, str] = field(default_factory=dict)  # the `arm` of an experiment, and its `name`
+    globbed: frozenset[str] = frozenset()  # the groups whose choice came from a pattern
 
 
 class Composer:
@@ -131,7 +132,10 @@ class Composer:
     def _draft(self, point: list[tuple[Axis, Any]]) -> Draft:
         selections = tuple(self.selection(axis, value) for axis, value in point if self.options(axis.key))
         composed, choices = self.compose(selections)
-        draft = Draft(copy.deepcopy({k: v for k, v in composed.items() if k != "study"}), choices, [], [])
+        settings = copy.deepcopy({k: v for k, v in composed.items() if k != "study"})
+        draft = Draft(
+            settings, choices, [], [], globbed=frozenset(axis.key for axis, _ in point if axis.globs)
+        )
         swept = 0
         for axis, value in point:
             if self.options(axis.key):

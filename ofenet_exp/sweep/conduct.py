@@ -11,6 +11,7 @@ from ofenet_exp.sweep.estimate import estimate
 from ofenet_exp.sweep.expand import expand, read_study
 from ofenet_exp.sweep.flags import ConfigSource
 from ofenet_exp.sweep.local import LocalLauncher
+from ofenet_exp.sweep.pairing import LeftOut
 from ofenet_exp.sweep.plan import Plan, make_plan
 from ofenet_exp.tracking import mirror, settings
 from ofenet_exp.training.assemble import arguments, locate
@@ -20,17 +21,22 @@ from ofenet_exp.tuned import native
 def prepare(source: ConfigSource, overrides: list[str], multirun: bool = True) -> tuple[Plan, Any]:
     """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
     composer = Composer(source)
-    checker, requested = Checker(composer), []
+    checker, requested, left_out = Checker(composer), [], []
     study = read_study(composer, overrides)
     for draft in expand(composer, study, overrides, multirun):
         try:
             requested.append(checker.check(draft))
+        except LeftOut as reason:
+            left_out.append(str(reason))
         except UsageError as error:
             composer.problems += error.problems
     if not requested:
-        raise UsageError(*composer.problems)
+        raise UsageError(*composer.problems, *left_out)
     plan = make_plan(requested)
-    plan.notes[:0], plan.study = checker.notes, study
+    plan.notes[:0], plan.study = (
+        [*(f"Left out of the glob: {reason}" for reason in left_out), *checker.notes],
+        study,
+    )
     plan.problems += settings.problems(plan.shared)
     launcher = locate(plan.shared["launcher"])(**arguments(plan.shared["launcher"]))
     if problems := [*composer.problems, *plan.problems, *launcher.check(plan)]:

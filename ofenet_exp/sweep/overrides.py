@@ -9,7 +9,7 @@ from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString, RangeSweep
+from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from ofenet_exp.errors import UsageError
@@ -33,6 +33,7 @@ class Axis:
     adds: bool = False
     deletes: bool = False
     sweeps: bool = False
+    globs: bool = False
 
 
 def _plain(value: Any) -> Any:
@@ -93,7 +94,8 @@ def _read_axis(text: str, parser: OverridesParser) -> Axis:
         )
     key = override.get_key_element().lstrip("+~")
     adds = override.is_add() or override.is_force_add()
-    return Axis(key, values, text, adds, override.is_delete(), override.is_sweep_override())
+    globs = isinstance(override.value(), Glob)
+    return Axis(key, values, text, adds, override.is_delete(), override.is_sweep_override(), globs)
 
 
 def read_axes(texts: Iterable[str], loader: ConfigLoader, problems: list[str]) -> list[Axis]:

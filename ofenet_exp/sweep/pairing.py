@@ -6,13 +6,23 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ofenet_exp.envs.build import inspect_env
+from ofenet_exp.envs.build import MissingExtra, inspect_env
 from ofenet_exp.envs.codec import NoImages
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.sweep.compose import Composer
 from ofenet_exp.sweep.sections import SectionChecker, target_class
+
+
+class LeftOut(UsageError):
+    """A run that cannot work, but that a `glob()` asked for and nobody named."""
+
+
+def _refuse(run: SectionChecker, group: str, problem: str) -> None:
+    if run.draft.globbed & {group, "env"}:
+        raise LeftOut(problem)
+    run.problems[group] = problem
 
 
 def _spaces_or_error(env_id: str, kwargs: str, frames: int | None) -> Spaces | UsageError:
@@ -33,13 +43,15 @@ class Pairing:
         spaces = self._spaces(env_id, json.dumps(config["env"]["kwargs"]), frames)
         if isinstance(spaces, NoImages):
             others = self._choices("extractor", lambda kind: not kind.reads_images)
-            run.refuse(
+            _refuse(
+                run,
                 "extractor",
-                choices.get("extractor"),
-                f"it reads images (a Box of uint8 with 2 or 3 axes), and env.id={env_id} gives {spaces}. "
-                f"Choose one of {others}, or wrap the task.",
+                f"extractor={choices.get('extractor')}: it reads images (a Box of uint8 with 2 or 3 axes), "
+                f"and env.id={env_id} gives {spaces}. Choose one of {others}, or wrap the task.",
             )
             return None
+        if isinstance(spaces, MissingExtra) and "env" in run.draft.globbed:
+            raise LeftOut(str(spaces))
         if isinstance(spaces, UsageError):
             run.problems["env.id"] = str(spaces)
             return None
@@ -49,11 +61,11 @@ class Pairing:
 
         if "agent" in config and not can_act(target_class("agent", config["agent"]["_target_"])):
             has, needs = ("discrete", "continuous") if spaces.discrete else ("continuous", "discrete")
-            run.refuse(
+            _refuse(
+                run,
                 "agent",
-                choices.get("agent"),
-                f"it needs {needs} actions, and env.id={env_id} has {has} ones. "
-                f"Choose one of {self._choices('agent', can_act)}, or a {needs} task.",
+                f"agent={choices.get('agent')}: it needs {needs} actions, and env.id={env_id} has {has} "
+                f"ones. Choose one of {self._choices('agent', can_act)}, or a {needs} task.",
             )
         return spaces
 
