@@ -15,11 +15,12 @@ def apart(part: Callable[..., None], *arguments: str) -> None:
 
 
 def main() -> None:
-    from benchmarks import command_speed, overhead, report_speed, training_speed
+    from benchmarks import command_speed, other_agents, overhead, report_speed, training_speed
     from ofenet_exp.runs import provenance
 
     parts = {
         "throughput": lambda: training_speed.throughput(args.device, args.rounds),
+        "agents": lambda: other_agents.against_stable_baselines(args.device, args.rounds),
         "cores": lambda: training_speed.two_cores(args.device, args.rounds),
         "buffer": lambda: training_speed.full_buffer(args.device, args.rounds),
         "overhead": lambda: apart(overhead.bookkeeping, args.device),

@@ -18,7 +18,7 @@ Work = Callable[[float], float]  # from seconds to spend, to a rate
 Built = tuple[Work, dict[str, Any]]
 
 
-def _repeating(step: Callable[[], object], steps_each: int = 1) -> Work:
+def repeating(step: Callable[[], object], steps_each: int = 1) -> Work:
     def work(seconds: float) -> float:
         began, count = time.perf_counter(), 0
         while time.perf_counter() - began < seconds:
@@ -61,11 +61,16 @@ def peak_bytes() -> int:
     return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def product(cleanup: contextlib.ExitStack, device: str, overrides: list[str], stored: int = 0) -> Built:
+def warmed_up(cleanup: contextlib.ExitStack, device: str, overrides: list[str]) -> tuple[Any, Any]:
     quiet = ["train.eval_every=1e9", "extractor.pretrain_steps=500"]  # the peers do not evaluate either
     stretch, planned = open_stretch(cleanup, f"device={device}", *quiet, *overrides)
     while stretch.trainer.phase != "training":
         stretch.advance()
+    return stretch, planned
+
+
+def product(cleanup: contextlib.ExitStack, device: str, overrides: list[str], stored: int = 0) -> Built:
+    stretch, planned = warmed_up(cleanup, device, overrides)
     for _ in range(3):
         stretch.advance()
     base = peak_bytes()
@@ -78,7 +83,7 @@ def product(cleanup: contextlib.ExitStack, device: str, overrides: list[str], st
         "base_bytes": base,
         "raw_bytes": 4 * stored * (2 * spaces.obs_size + spaces.action_size + 2),
     }
-    return _repeating(stretch.advance), facts
+    return repeating(stretch.advance), facts
 
 
 def peer(cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = False) -> Built:
@@ -103,7 +108,7 @@ def peer(cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = 
     )
     model.learn(RANDOM_STEPS + 5)  # compiling is not timed
     steps = 4 if droq else 40
-    return _repeating(lambda: model.learn(steps, reset_num_timesteps=False), steps), {}
+    return repeating(lambda: model.learn(steps, reset_num_timesteps=False), steps), {}
 
 
 def machine(cleanup: contextlib.ExitStack, device: str) -> Built:

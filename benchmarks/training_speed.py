@@ -22,7 +22,7 @@ PEERS = {
     "SBX DroQ": ("DroQ", "sbx", True),
 }
 CORES = sorted(os.sched_getaffinity(0))
-_TURN_SECONDS = 1.2
+TURN_SECONDS = 1.2
 
 
 def spread(values: Iterable[float], form: str = "{:.2f}") -> str:
@@ -57,7 +57,7 @@ def throughput(device: str, rounds: int) -> None:
                 if name in workloads:  # the machine's speed drifts, so the floor is taken next to each turn
                     rates["machine"].append(gauge.time(0.3))
                     floors[name].append(rates["machine"][-1] / contestant.facts["flops"])
-                rates[name].append(contestant.time(_TURN_SECONDS))
+                rates[name].append(contestant.time(TURN_SECONDS))
     rows = [
         (
             name,
@@ -83,9 +83,9 @@ def two_cores(device: str, rounds: int) -> None:
         with entered() as enter:
             pair = [enter(core, product, device, WORKLOADS[name]) for core in CORES[:2]]
             for turn in range(rounds):
-                alone = pair[turn % 2].time(_TURN_SECONDS)
+                alone = pair[turn % 2].time(TURN_SECONDS)
                 for contestant in pair:
-                    contestant.begin(_TURN_SECONDS)
+                    contestant.begin(TURN_SECONDS)
                 gains.append(sum(contestant.rate() for contestant in pair) / alone)
         print(f"Two {name} runs on two cores give {spread(gains)} times the throughput of one")
 
@@ -96,7 +96,7 @@ def full_buffer(device: str, rounds: int) -> None:
             enter(CORES[0], product, device, [*WORKLOADS["SAC"], "train.steps=2e6"], stored)
             for stored in (100_000, 1_000_000)
         )
-        costs = [small.time(_TURN_SECONDS / 3) / large.time(_TURN_SECONDS / 3) for _ in range(3 * rounds)]
+        costs = [small.time(TURN_SECONDS / 3) / large.time(TURN_SECONDS / 3) for _ in range(3 * rounds)]
     base, raw = large.facts["base_bytes"], large.facts["raw_bytes"]
     print(f"A SAC step with 1M transitions stored takes {spread(costs)} times one with 100k")
     print(

@@ -28,3 +28,23 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no GPU")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compose_built_in_choices_once():
+    """Hydra takes longer to compose a run than a tiny run takes to train."""
+    from ofenet_exp.sweep import conduct
+    from ofenet_exp.sweep.compose import Composer
+    from ofenet_exp.sweep.flags import ConfigSource
+
+    shared = Composer(ConfigSource())
+
+    def composer(source):
+        fresh = Composer(source)
+        if source == ConfigSource():
+            fresh.compose = shared.compose
+        return fresh
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(conduct, "Composer", composer)
+        yield

@@ -61,7 +61,7 @@ def plan(root, *overrides, source=None):
     return prepare(source or ConfigSource(), [f"root={root}", *overrides])[0]
 
 
-def train_here(root, *overrides, stop_after=None, sizes=TINY, stop=lambda: "asked to stop"):
+def train_here(root, *overrides, stop_after=None, sizes=TINY):
     """Train one tiny run in this process. `stop_after` interrupts it at that many stopping places."""
     (planned,) = plan(root, *sizes, *overrides).runs
     calls = 0
@@ -69,7 +69,7 @@ def train_here(root, *overrides, stop_after=None, sizes=TINY, stop=lambda: "aske
     def stop_reason():
         nonlocal calls
         calls += 1
-        return stop() if stop_after is not None and calls > stop_after else None
+        return "asked to stop" if stop_after is not None and calls > stop_after else None
 
     planned.set_aside_if_restarted()
     with planned.run.lock():

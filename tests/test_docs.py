@@ -17,7 +17,8 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    "parts", ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet", "agent=ppo extractor=fourier"]
+    "parts",
+    ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet", "agent=patient_td3 extractor=fourier"],
 )
 def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
     for block in blocks("extending.md"):

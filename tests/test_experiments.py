@@ -19,7 +19,7 @@ RUNS_AND_ARMS = {
     "grid": (65, 13),
     "paper_ablations": (65, 13),
     "paper_redq": (100, 4),
-    "paper_table": (50, 2),
+    "paper_table": (150, 6),
     "pybullet": (60, 2),
     "small_ablations": (12, 4),
     "small_effect": (10, 2),
@@ -28,7 +28,8 @@ RUNS_AND_ARMS = {
 }
 # Small sizes, for the keys that no study varies.
 BRIEF = [text for text in TINY if not text.startswith(("extractor.units", "train.steps"))] + [
-    "train.steps=23"
+    "train.steps=23",
+    "agent.rollout_steps=2",
 ]
 
 

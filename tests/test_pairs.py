@@ -1,11 +1,8 @@
 """Every agent with every extractor."""
 
-import multiprocessing
-import os
-import signal
-
 import pytest
 from support import CHECKOUT, assert_same_run, plan, tiny, train_here, untimed_metrics
+from victim import kill_at
 
 from ofenet_exp import load_policy
 from ofenet_exp.cli import main
@@ -26,23 +23,6 @@ def task(actions, extractor):
     if actions == "discrete":
         return ["env=catch" if extractor == "cnn" else "env=cartpole"]
     return ["env=gym", "env.id=toy_envs:Painted-v0"] if extractor == "cnn" else ["env=pendulum"]
-
-
-def kill_then_resume(root, sizes):
-    """SIGKILL strikes at step 60. The checkpoint of step 50 holds a rollout that has just begun."""
-
-    def kill_at_step_60():
-        if any(
-            b'"step":60' in path.read_bytes().replace(b" ", b"") for path in root.glob("*/*/*/metrics.jsonl")
-        ):
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    options = {"sizes": sizes, "stop_after": 0, "stop": kill_at_step_60}
-    victim = multiprocessing.get_context("fork").Process(target=train_here, args=(root,), kwargs=options)
-    victim.start()
-    victim.join(120)
-    assert victim.exitcode == -signal.SIGKILL
-    return train_here(root, sizes=sizes)
 
 
 def replay_evaluation(run):
@@ -73,7 +53,8 @@ def test_the_lists_hold_every_choice():
 @pytest.mark.parametrize(("agent", "actions"), AGENTS)
 def test_every_pair_trains_survives_a_kill_and_loads(tmp_path, capsys, agent, actions, extractor):
     sizes = [*tiny(agent, extractor), *task(actions, extractor), "train.steps=80"]
-    run = kill_then_resume(tmp_path / "killed", sizes)
+    kill_at(plan(tmp_path, *sizes).runs[0], step=60)
+    run = train_here(tmp_path, sizes=sizes)  # for an on-policy agent, from the middle of a rollout
     assert "continuing from step 50" in capsys.readouterr().out
     assert_same_run(run, train_here(tmp_path / "twin", sizes=sizes))
     assert "notes" not in run.status()
@@ -110,7 +91,7 @@ def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent
     env = "Switched" if actions == "discrete" else "Drift"
     overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200"]
     if fault == "huge_rate":
-        overrides += ["optim=sgd", "optim.lr=1e38"]
+        overrides += ["optim.lr=1e38"]
     else:
         overrides += ["env.kwargs.fault=reward"]
     run = train_here(tmp_path, *overrides, sizes=tiny(agent, "dummy"))

@@ -14,6 +14,7 @@ from support import assert_same_run, train_here, untimed_metrics, weights
 from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.ppo import PPO
+from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.trpo import TRPO
@@ -151,6 +152,8 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
         (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
         (TRPO, {"rollout_steps": 6, "discrete": True}),
         (DQN, {"train_every": 2, "target_every": 3, "max_grad_norm": 0.1, "decay_steps": 20}),
+        (QRDQN, {"train_every": 1, "quantiles": 3, "double": True, "prioritized": True, "action_size": 3}),
+        (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, "atoms": 4, "hidden": [5]}),
         (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, **RAINBOW}),
     ],
 )

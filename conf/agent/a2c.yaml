@@ -11,6 +11,6 @@ max_grad_norm: 0.5
 decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}", atari: "${env.preset.steps}"}
 
 _preset_:
-  steps: {pendulum: 200_000, cartpole: 200_000}
+  steps: {cartpole: 100_000}
   num_envs: {_default_: 8, pendulum: 4, atari: 16}
   lr: {_default_: 7.0e-4, cartpole: 7.0e-4, acrobot: 7.0e-4}

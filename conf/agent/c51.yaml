@@ -5,8 +5,9 @@ categorical: true
 atoms: {_default_: 101, cartpole: 51, acrobot: 51, catch: 21, atari: 51}
 v_min: {_default_: -100.0, cartpole: 0.0, catch: 0.0, atari: -10.0}
 v_max: {_default_: 100.0, acrobot: 0.0, catch: 2.0, atari: 10.0}
+reward_scale: 1.0
 final_epsilon: {atari: 0.01}
 
 _preset_:
-  lr: {atari: 2.5e-4}
+  lr: {cartpole: 5.0e-3, atari: 2.5e-4}
   adam_eps: {atari: 3.125e-4}

@@ -11,13 +11,13 @@ final_epsilon: {_default_: 0.05, atari: 0.1}
 epsilon_steps: {_default_: 100_000, cartpole: 8_000, acrobot: 8_000, catch: 5_000, atari: 1_000_000}
 train_every: 4
 updates: 1
-target_every: {_default_: 1_000, cartpole: 250, acrobot: 250, catch: 250, atari: 40_000}
+target_every: {_default_: 1_000, cartpole: 100, acrobot: 100, catch: 100, atari: 40_000}
 hidden: ${env.preset.hidden}
 widen_to_match: null
 batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000
 gamma: {_default_: 0.99, catch: 0.9}
-reward_scale: 1.0
+reward_scale: {_default_: 1.0, cartpole: 0.05}  # or the Huber loss takes a fall for an outlier
 reward_clip: {_default_: null, atari: 1.0}
 max_grad_norm: 10.0
 decay_steps: {_default_: null, cartpole: "${env.preset.steps}", acrobot: "${env.preset.steps}"}

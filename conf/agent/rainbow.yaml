@@ -8,6 +8,7 @@ epsilon_steps: {atari: 62_500}
 target_every: {atari: 8_000}
 
 _preset_:
+  steps: {cartpole: 30_000, acrobot: 30_000}
   random_steps: {atari: 20_000}
-  lr: {atari: 6.25e-5}
+  lr: {cartpole: 2.3e-3, atari: 6.25e-5}
   adam_eps: {atari: 1.5e-4}

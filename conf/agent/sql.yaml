@@ -13,7 +13,7 @@ reward_scale: {_default_: 10.0, pendulum: 3.0}
 actor_lr_share: {_default_: 0.1, pendulum: 0.3}
 
 _preset_:
-  steps: {pendulum: 7_500}
+  steps: {pendulum: 5_000}
   eval_every: {pendulum: 1_250}
   log_every: {pendulum: 250}
   checkpoint_every: {pendulum: 2_500}

@@ -16,10 +16,10 @@ reward_scale: 1.0
 actor_lr_share: 1.0
 
 _preset_:
-  steps: {pendulum: 15_000}
+  steps: {pendulum: 7_500}
   eval_every: {pendulum: 1_250}
   log_every: {pendulum: 250}
-  checkpoint_every: {pendulum: 5_000}
+  checkpoint_every: {pendulum: 2_500}
   hidden: [400, 300]
   batch_size: 100
   aux_batch_size: 256

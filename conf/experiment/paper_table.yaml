@@ -14,3 +14,15 @@ study:
     ofenet:
       name: SAC+OFENet
       overrides: [extractor=ofenet]
+    td3:
+      name: TD3
+      overrides: [agent=td3, extractor=dummy]
+    td3_ofenet:
+      name: TD3+OFENet
+      overrides: [agent=td3, extractor=ofenet, extractor.lr=3e-4]
+    ppo:
+      name: PPO
+      overrides: [agent=ppo, extractor=dummy]
+    ppo_ofenet:
+      name: PPO+OFENet
+      overrides: [agent=ppo, extractor=ofenet]

@@ -37,6 +37,10 @@ from ofenet_exp.nets.q_network import GreedyPolicy
 from ofenet_exp.nets.targets import frozen_copy
 
 
+def _of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
+    return outputs.take_along_dim(actions[..., None], 1)[:, 0]
+
+
 class DQN(Agent):
     policy: GreedyPolicy
     continuous_actions, discrete_actions = False, True
@@ -103,11 +107,20 @@ class DQN(Agent):
     def epsilon(self) -> float:
         return 0.0 if self.noisy else ramp(1.0, self.final_epsilon, self.buffer.count, self.epsilon_steps)
 
-    @torch.no_grad()
+    @property
+    def rate_share(self) -> float:
+        return rate_share(self.buffer.count, self.decay_steps)
+
     def act(self, obs: np.ndarray) -> np.ndarray:
-        greedy = self.policy(torch.as_tensor(obs, device=self.device), with_noise=True).cpu().numpy()
-        explores = np.random.random(len(obs)) < self.epsilon
-        return np.where(explores, np.random.randint(self.action_size, size=len(obs)), greedy)
+        actions, epsilon = self.greedy(obs), self.epsilon
+        for env in range(len(actions)):
+            if np.random.random() < epsilon:
+                actions[env] = np.random.randint(self.action_size)
+        return actions
+
+    @torch.no_grad()
+    def greedy(self, obs: np.ndarray) -> np.ndarray:
+        return self.policy(torch.as_tensor(obs, device=self.device), with_noise=True).cpu().numpy()
 
     def observe(self, transition: Transition) -> None:
         self.buffer.add(with_clipped_reward(transition, self.reward_clip))
@@ -144,21 +157,25 @@ class DQN(Agent):
 
     def learn(self, batch: Batch, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The loss, and each transition's error."""
-        network, rows = self.policy.network, torch.arange(len(batch.obs), device=self.device)
+        network = self.policy.network
         with torch.no_grad():
             next_z = (self.target_extractor or self.extractor).encode(batch.next_obs)
             next_outputs = chooser = self.target(next_z)
             if self.double_q:
                 chooser = network(self.extractor.encode(batch.next_obs) if self.target_extractor else next_z)
-            following = next_outputs[rows, self.policy.values(chooser).argmax(1)]
-        outputs = network(value_features(self.extractor, batch.obs))
-        taken = outputs.take_along_dim(batch.action.long()[..., None], 1)[:, 0]
+            following = _of_actions(next_outputs, self.policy.values(chooser).argmax(1, keepdim=True))
+        taken = _of_actions(network(value_features(self.extractor, batch.obs)), batch.action.long())
+        loss, errors = self.weighted_loss(batch, taken, following, weights)
+        self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)
+        return loss.detach(), errors
+
+    def weighted_loss(
+        self, batch: Batch, taken: Tensor, following: Tensor, weights: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         losses, errors = self.losses(
             taken, self.reward_scale * batch.reward[:, None], batch.discount[:, None], following
         )
-        loss = (losses if weights is None else weights * losses).mean()
-        self.optimizer.minimize(loss, self.max_grad_norm, rate_share(self.buffer.count, self.decay_steps))
-        return loss.detach(), errors.detach()
+        return (losses if weights is None else weights * losses).mean(), errors.detach()
 
     def losses(
         self, taken: Tensor, reward: Tensor, discount: Tensor, following: Tensor

@@ -1,9 +1,11 @@
 """Adam as one fused step over flat storage, with the same stored state as torch's."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from ofenet_exp.tuned import native
 # Gives the view of flat storage that stands for each parameter, in the optimiser's order.
 Carve = Callable[[Tensor], Sequence[Tensor]]
 _OPTIONS = {"lr", "betas", "eps", "weight_decay", "decoupled_weight_decay"}
+_NORM_EPS = 1e-6  # as in torch's clip_grad_norm_
 
 
 def covers(optimizer: object) -> bool:
@@ -28,6 +31,13 @@ def adopt(tensors: Iterable[Tensor], views: Sequence[Tensor]) -> None:
     """Move each tensor into its view, keeping its value and its place in its module."""
     for tensor, view in zip(tensors, views, strict=True):
         tensor.data = view.copy_(tensor.data)
+
+
+def clip(gradient: Tensor, max_norm: float | None) -> None:
+    if max_norm:
+        values = gradient.numpy()
+        if (norm := math.sqrt(np.vdot(values, values)) + _NORM_EPS) > max_norm:
+            values *= max_norm / norm
 
 
 class _Adam(native.Arguments):

@@ -4,10 +4,8 @@ import torch
 from torch import Tensor
 
 from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.flat_adam import FlatAdam, clip
 from ofenet_exp.tuned.scratch import fast_floats
-
-_NORM_EPS = 1e-6  # as in torch's clip_grad_norm_
 
 
 class FlatStep:
@@ -26,7 +24,6 @@ class FlatStep:
     @fast_floats
     def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
         torch._foreach_copy_(self._gradients, torch.autograd.grad(loss, self._parameters))
-        if max_norm and (norm := self._gradient.dot(self._gradient).item() ** 0.5 + _NORM_EPS) > max_norm:
-            self._gradient.mul_(max_norm / norm)
+        clip(self._gradient, max_norm)
         self._adam.begin_step(lr_share)
         self._step()

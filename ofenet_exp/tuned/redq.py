@@ -10,10 +10,10 @@ import torch
 from ofenet_exp.agents.redq import REDQ, Draws
 from ofenet_exp.interfaces import Metrics
 from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.tuned.actor import FlatActor
 from ofenet_exp.tuned.critics import Critics
 from ofenet_exp.tuned.features import Features, TunedOFENet
 from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.flat_network import FlatNetwork
 from ofenet_exp.tuned.gaussian import Sample
 from ofenet_exp.tuned.mlp import MLP, Workspaces
 from ofenet_exp.tuned.scratch import fast_floats, stack_size
@@ -24,7 +24,7 @@ class TunedREDQ:
         self._agent, self._ofenet, batch = agent, ofenet, agent.batch_size
         spaces = Workspaces(batch)
         self._critics = Critics(agent, spaces, agent.actor_value)
-        flat = self._flat_actor = FlatActor(agent.policy.actor.net, agent.actor_optimizer)
+        flat = self._flat_actor = FlatNetwork(agent.policy.actor.net, agent.actor_optimizer)
         layout, weights = flat.layout, flat.weights
         self._alpha_adam = FlatAdam(cast(Optimizer, agent.alpha_optimizer), (1,), lambda flat: [flat[0]])
         self._log_alpha, self._alpha_gradient = self._alpha_adam.weights.numpy(), np.zeros(1, np.float32)

@@ -19,6 +19,7 @@ from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Agent
 from ofenet_exp.tuned import flat_adam, native
 from ofenet_exp.tuned.cuda_graph import Graphed
+from ofenet_exp.tuned.dqn import TunedDQN
 from ofenet_exp.tuned.features import TunedOFENet
 from ofenet_exp.tuned.flat_step import FlatStep
 from ofenet_exp.tuned.redq import TunedREDQ
@@ -76,6 +77,12 @@ def _tune(agent: Agent, optimizers: list[Any]) -> None:
         patched.extractor.encode = ofenet.encode
     if isinstance(agent, TD3) and not extractor.trained_by_agent:
         patched.learn = TunedTD3(agent, ofenet).learn
+        return
+    if isinstance(agent, DQN) and not (
+        extractor.trained_by_agent or agent.noisy or agent.policy.network.value
+    ):
+        plain = TunedDQN(agent, ofenet)
+        patched.learn, patched.greedy = plain.learn, plain.greedy
         return
     for optimizer in optimizers:
         optimizer.minimize = FlatStep(optimizer).minimize

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.interfaces import Batch, Metrics
-from ofenet_exp.tuned.actor import FlatActor
 from ofenet_exp.tuned.critics import Critics
 from ofenet_exp.tuned.features import Features, TunedOFENet
+from ofenet_exp.tuned.flat_network import FlatNetwork
 from ofenet_exp.tuned.mlp import MLP, Workspaces
 from ofenet_exp.tuned.scratch import fast_floats
 
@@ -16,7 +16,7 @@ class TunedTD3:
     def __init__(self, agent: TD3, ofenet: TunedOFENet | None) -> None:
         self._agent, self._ofenet, spaces = agent, ofenet, Workspaces(agent.batch_size)
         self._critics = Critics(agent, spaces, "first")
-        flat = self._flat = FlatActor(
+        flat = self._flat = FlatNetwork(
             agent.policy.actor, agent.actor_optimizer, agent.target_actor, agent.tau
         )
         self._actor = MLP(flat.weights, spaces.get(flat.layout, holder="actor"), flat.gradients)
@@ -46,5 +46,5 @@ class TunedTD3:
         features.encode_action(chosen)
         value, gradient = critics.value_and_gradient(features.z_sa, features.action_rows.start)
         self._actor.backward(features.action_gradient(gradient) * (1 - chosen * chosen))
-        self._flat.step(agent.actor_lr_share)
+        self._flat.step(lr_share=agent.actor_lr_share)
         return {**metrics, "loss/actor": -value}

@@ -13,7 +13,7 @@ icm_bonus: 0.02
 buffer_size: 1_000_000
 
 _preset_:
-  steps: {pendulum: 100_000, cartpole: 100_000, acrobot: 100_000, catch: 100_000, atari: 10_000_000}
+  steps: {pendulum: 100_000, cartpole: 60_000, acrobot: 100_000, catch: 100_000, atari: 10_000_000}
   random_steps: {atari: 0}
   eval_every: {pendulum: 2_500, cartpole: 10_000, acrobot: 10_000, catch: 10_000}
   log_every: {pendulum: 2_500}
