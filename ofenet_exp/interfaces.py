@@ -37,7 +37,7 @@ class Spaces:
 
 
 class Optimizer(Protocol):
-    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
+    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float = 1.0) -> None:
         """One step on this optimiser's parameters. No other parameter receives a gradient.
 
         `max_norm` clips the gradient, and `lr_share` scales the rate.

@@ -17,7 +17,8 @@ def make_setup(
 ):
     options = dict(optimizer)
     kind = options.pop("kind", torch.optim.Adam)
-    defaults = {} if kind is torch.optim.SGD else {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+    adam = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+    defaults = {torch.optim.SGD: {}, torch.optim.RMSprop: {"alpha": 0.9, "eps": 1e-5}}.get(kind, adam)
     factory = functools.partial(Optimizer, kind, {"lr": 3e-4, **defaults, **options})
     return Setup(
         Spaces(obs_size, action_size, **spaces), factory, torch.device(device), num_envs, max_transitions

@@ -9,7 +9,7 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from parts import fill, interact, make_agent
-from support import assert_same_run, train_here, untimed_metrics, weights
+from support import TINY, assert_same_run, train_here, untimed_metrics, weights
 
 from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.dqn import DQN
@@ -57,6 +57,7 @@ optimizers = st.sampled_from(
         {"kind": torch.optim.Adam, "weight_decay": 0.0},
         {"kind": torch.optim.Adam, "weight_decay": 0.1},
         {"kind": torch.optim.AdamW, "weight_decay": 0.1},
+        {"kind": torch.optim.RMSprop},
     ]
 ).map(lambda options: {**options, "lr": 0.01, "eps": 0.01})
 
@@ -199,7 +200,8 @@ def test_dropout_hits_each_position_at_its_rate():
         ([], "tuned"),
         (["agent=droq", "extractor=dummy", "optim=adamw"], "tuned"),
         (["backend=autograd"], "autograd"),
-        (["optim=rmsprop"], "autograd"),
+        (["optim=rmsprop"], "tuned"),
+        (["optim=rmsprop", "optim.momentum=0.5"], "autograd"),
         (["optim=sgd"], "autograd"),
         (["optim.amsgrad=true"], "autograd"),
         (["optim._target_=torch.optim.RAdam"], "autograd"),
@@ -211,12 +213,13 @@ def test_what_is_not_covered_falls_back_by_itself(tmp_path, overrides, backend):
     assert (status["state"], status["backend"].partition(",")[0]) == ("finished", backend)
 
 
-@pytest.mark.parametrize("stop_after", [5, 100])
+@pytest.mark.parametrize(("stop_after", "optim"), [(5, "adam"), (100, "adam"), (100, "rmsprop")])
 @pytest.mark.parametrize(("first", "then"), [("auto", "autograd"), ("autograd", "auto")])
-def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_after):
-    straight = train_here(tmp_path / "straight", f"backend={first}", "optim.eps=0.01")
-    train_here(tmp_path, f"backend={first}", "optim.eps=0.01", stop_after=stop_after)
-    run = train_here(tmp_path, f"backend={then}", "optim.eps=0.01")
+def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_after, optim):
+    sizes = [*TINY, f"optim={optim}", "optim.eps=0.01"]
+    straight = train_here(tmp_path / "straight", f"backend={first}", sizes=sizes)
+    train_here(tmp_path, f"backend={first}", sizes=sizes, stop_after=stop_after)
+    run = train_here(tmp_path, f"backend={then}", sizes=sizes)
     torch.testing.assert_close(weights(run), weights(straight), rtol=1e-3, atol=1e-5)
     assert "different backend" in run.status()["notes"][0]
 

@@ -1,5 +1,6 @@
 """What PPO, A2C and TRPO share: collecting a rollout, and estimating its advantages."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -141,7 +142,8 @@ class OnPolicy(Agent):
         metrics = {**metrics, **self.learn(samples)}
         if self.policy.normalizer:
             self.policy.normalizer.update(z)
-        return {**metrics, **train_extractor(self, self.steps_per_cycle)}
+        # A policy whose rate has decayed could not follow features that kept moving at full speed.
+        return {**metrics, **train_extractor(self, math.ceil(self.rate_share * self.steps_per_cycle))}
 
     def appraise(self, steps: Transition) -> tuple[Samples, Tensor, Metrics]:
         """The samples, the features before they were normalised, and curiosity's metrics."""

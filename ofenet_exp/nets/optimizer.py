@@ -24,6 +24,7 @@ class Optimizer:
             self.options["weight_decay"] = 0.0
         self.parameters = list(parameters)
         self._engine: Any = None
+        self._scaled = False
 
     @property
     def engine(self) -> Any:
@@ -38,14 +39,14 @@ class Optimizer:
     def engine(self, engine: Any) -> None:
         self._engine = engine
 
-    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float | None = None) -> None:
+    def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float = 1.0) -> None:
         for parameter in self.parameters:
             parameter.grad = None
         loss.backward(inputs=self.parameters)
         if max_norm:
             nn.utils.clip_grad_norm_(self.parameters, max_norm)
-        if lr_share is not None:
-            self.engine.param_groups[0]["lr"] = lr_share * self.engine.defaults["lr"]
+        if lr_share != 1 or self._scaled:  # otherwise an optimiser may be adapting its own rate
+            self.engine.param_groups[0]["lr"], self._scaled = lr_share * self.engine.defaults["lr"], True
         self.engine.step()
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-/* Adam's step and the target network's average, in one pass over the weights. flat_adam.py calls this. */
+/* Adam's step and the target network's average, in one pass over the weights. */
 #include <math.h>
 #include <stddef.h>
 
-typedef struct { /* as in flat_adam.py */
+typedef struct { /* as in flat_optimizers.py */
     float *weights, *gradient, *mean, *square, *steps, *target; /* the target may be null */
     ptrdiff_t size, decoupled;
     double lr, beta1, beta2, eps, weight_decay, tau;

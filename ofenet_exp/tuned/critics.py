@@ -1,7 +1,7 @@
 """An ensemble of critics and its targets, by hand."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -9,8 +9,7 @@ from torch import Tensor
 
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.agents.td3 import TD3
-from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.tuned.flat_adam import FlatAdam, adopt
+from ofenet_exp.tuned.flat_optimizers import adopt, flat_optimizer
 from ofenet_exp.tuned.mlp import MLP, Layout, Workspaces
 from ofenet_exp.tuned.scratch import stack_size
 
@@ -33,7 +32,7 @@ class Critics:
         widths = [module.weights[0].shape[2], *(weight.shape[1] for weight in module.weights)]
         layout = self._layout = Layout(widths, layer_norm=bool(module.gains))
         self._agent, self._actor_value = agent, actor_value
-        self._adam = FlatAdam(cast(Optimizer, agent.critic_optimizer), (count, layout.size), self._views)
+        self._optimizer = flat_optimizer(agent.critic_optimizer, (count, layout.size), self._views)
         targets = torch.zeros(count, layout.size)
         adopt(agent.targets.parameters(), self._views(targets))
 
@@ -42,13 +41,15 @@ class Critics:
         gradient = torch.zeros(size, layout.size)
         self._stacks = []
         for members in (slice(first, first + size) for first in range(0, count, size)):
-            parts = layout.carve(self._adam.weights[members])
+            parts = layout.carve(self._optimizer.weights[members])
             network = MLP(parts, spaces.get(layout, size), layout.carve(gradient), module.dropout)
             # The minimum is known only after every forward pass, so each stack must keep its activations.
             holder = members.start if actor_value == "min" and members.start else None
             judge = MLP(parts, spaces.get(layout, size, holder), dropout=module.dropout)
-            step = self._adam.stepper(gradient, members, targets[members], agent.tau)
-            self._stacks.append(_Stack(members, network, judge, step, self._adam.stepper(gradient, members)))
+            step = self._optimizer.stepper(gradient, members, targets[members], agent.tau)
+            self._stacks.append(
+                _Stack(members, network, judge, step, self._optimizer.stepper(gradient, members))
+            )
         self._targets = [
             MLP(layout.carve(row[None]), spaces.get(layout), dropout=module.dropout) for row in targets
         ]
@@ -67,7 +68,7 @@ class Critics:
     def regress(self, z_sa: np.ndarray, target: np.ndarray, move_targets: bool = True) -> float:
         """One step of every critic; returns the mean loss."""
         agent, total = self._agent, 0.0
-        self._adam.begin_step()
+        self._optimizer.begin_step()
         for stack in self._stacks:
             error = stack.network.forward(z_sa) - target
             total += float(np.vdot(error, error))

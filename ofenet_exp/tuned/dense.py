@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.tuned.activation import Norm, Values, make_activation
-from ofenet_exp.tuned.flat_adam import adopt
+from ofenet_exp.tuned.flat_optimizers import adopt
 from ofenet_exp.tuned.native import Layer
 from ofenet_exp.tuned.products import ADD, product
 from ofenet_exp.tuned.scratch import Shared, zeros

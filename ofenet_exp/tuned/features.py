@@ -8,9 +8,8 @@ from torch import Tensor
 
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Batch, Extractor, Metrics
-from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.tuned import dense
-from ofenet_exp.tuned.flat_adam import FlatAdam
+from ofenet_exp.tuned.flat_optimizers import flat_optimizer
 from ofenet_exp.tuned.products import product
 from ofenet_exp.tuned.scratch import activations, fast_floats, zeros
 
@@ -57,16 +56,15 @@ class Features:
 
 class TunedOFENet:
     def __init__(self, extractor: OFENet) -> None:
-        assert isinstance(extractor.optimizer, Optimizer)
         self._extractor = extractor
         self._branches = [dense.Branch(extractor.state_branch), dense.Branch(extractor.action_branch)]
         self._action_size = self._branches[1].start - 1 - extractor.state_size
         self._head_shape = (extractor.target_dim, 1 + extractor.state_action_size)
         self._sizes = [*(branch.size for branch in self._branches), self._head_shape[0] * self._head_shape[1]]
-        self._adam = FlatAdam(extractor.optimizer, [sum(self._sizes)], self.parameter_views)
+        self._optimizer = flat_optimizer(extractor.optimizer, [sum(self._sizes)], self.parameter_views)
         self.gradient = torch.zeros(sum(self._sizes))
-        self._step = self._adam.stepper(self.gradient)
-        self._weights, head = self._carve(self._adam.weights)
+        self._step = self._optimizer.stepper(self.gradient)
+        self._weights, head = self._carve(self._optimizer.weights)
         gradient_parts, head_gradient = self._carve(self.gradient)
         self._head, self._head_gradient = head.numpy(), head_gradient.numpy()
         self._error = zeros(extractor.target_dim, extractor.batch_size).a
@@ -134,7 +132,7 @@ class TunedOFENet:
         product(self._head[:, learned:].T, error, features.gradient.a[0, learned:])
         action.backward(slice(learned, features.action_rows.start))
         state.backward(None)
-        self._adam.begin_step()
+        self._optimizer.begin_step()
         self._step()
         self._stale = True
         return {"loss/aux": loss}

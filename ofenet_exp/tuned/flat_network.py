@@ -1,14 +1,12 @@
 """One network's layers in flat storage, for `MLP`."""
 
 from collections.abc import Iterable
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp import interfaces
-from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.tuned.flat_adam import FlatAdam, adopt, clip
+from ofenet_exp.interfaces import Optimizer
+from ofenet_exp.tuned.flat_optimizers import adopt, clip, flat_optimizer
 from ofenet_exp.tuned.mlp import Layout
 
 
@@ -16,27 +14,27 @@ class FlatNetwork:
     def __init__(
         self,
         net: Iterable[nn.Module],
-        optimizer: interfaces.Optimizer,
+        optimizer: Optimizer,
         target: nn.Module | None = None,
         tau: float = 0.0,
     ) -> None:
         linears = [layer for layer in net if isinstance(layer, nn.Linear)]
         layout = self.layout = Layout([linears[0].in_features, *(layer.out_features for layer in linears)])
-        self._adam = FlatAdam(cast(Optimizer, optimizer), (1, layout.size), self._views)
+        self._optimizer = flat_optimizer(optimizer, (1, layout.size), self._views)
         gradient = self._gradient = torch.zeros(1, layout.size)
         followers = None
-        self.weights, self.gradients = layout.carve(self._adam.weights), layout.carve(gradient)
+        self.weights, self.gradients = layout.carve(self._optimizer.weights), layout.carve(gradient)
         if target is not None:
             followers = torch.zeros(1, layout.size)
             adopt(target.parameters(), self._views(followers))
             self.target_weights = layout.carve(followers)
-        self._step = self._adam.stepper(gradient, target=followers if tau else None, tau=tau)
+        self._step = self._optimizer.stepper(gradient, target=followers if tau else None, tau=tau)
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         return [view for m in self.layout.carve(flat).matrices for view in (m[0, :, 1:], m[0, :, 0])]
 
-    def step(self, max_norm: float | None = None, lr_share: float | None = None) -> None:
+    def step(self, max_norm: float | None = None, lr_share: float = 1.0) -> None:
         """Apply `gradients`, and move the target after the weights."""
         clip(self._gradient, max_norm)
-        self._adam.begin_step(lr_share)
+        self._optimizer.begin_step(lr_share)
         self._step()

@@ -2,18 +2,16 @@
 
 import functools
 import math
-from typing import cast
 
 import numpy as np
 import torch
 
 from ofenet_exp.agents.redq import REDQ, Draws
 from ofenet_exp.interfaces import Metrics
-from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.tuned.critics import Critics
 from ofenet_exp.tuned.features import Features, TunedOFENet
-from ofenet_exp.tuned.flat_adam import FlatAdam
 from ofenet_exp.tuned.flat_network import FlatNetwork
+from ofenet_exp.tuned.flat_optimizers import flat_optimizer
 from ofenet_exp.tuned.gaussian import Sample
 from ofenet_exp.tuned.mlp import MLP, Workspaces
 from ofenet_exp.tuned.scratch import fast_floats, stack_size
@@ -26,9 +24,9 @@ class TunedREDQ:
         self._critics = Critics(agent, spaces, agent.actor_value)
         flat = self._flat_actor = FlatNetwork(agent.policy.actor.net, agent.actor_optimizer)
         layout, weights = flat.layout, flat.weights
-        self._alpha_adam = FlatAdam(cast(Optimizer, agent.alpha_optimizer), (1,), lambda flat: [flat[0]])
-        self._log_alpha, self._alpha_gradient = self._alpha_adam.weights.numpy(), np.zeros(1, np.float32)
-        self._step_alpha = self._alpha_adam.stepper(torch.from_numpy(self._alpha_gradient))
+        self._alpha_optimizer = flat_optimizer(agent.alpha_optimizer, (1,), lambda flat: [flat[0]])
+        self._log_alpha, self._alpha_gradient = self._alpha_optimizer.weights.numpy(), np.zeros(1, np.float32)
+        self._step_alpha = self._alpha_optimizer.stepper(torch.from_numpy(self._alpha_gradient))
 
         features = functools.partial(Features, agent.extractor, agent.action_size, ofenet=ofenet)
         # The batches of this many updates are encoded together.
@@ -65,7 +63,7 @@ class TunedREDQ:
         actor_loss, entropy = self._update_actor(draws.actor_noise.numpy()[None], alpha)
         if self._agent.learn_alpha:
             self._alpha_gradient[0] = entropy - self._agent.target_entropy
-            self._alpha_adam.begin_step()
+            self._alpha_optimizer.begin_step()
             self._step_alpha()
         return {"loss/critic": critic_loss, "loss/actor": actor_loss, "alpha": alpha, "entropy": entropy}
 

@@ -17,10 +17,11 @@ from ofenet_exp.extractors.cnn import CNN
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Agent
-from ofenet_exp.tuned import flat_adam, native
+from ofenet_exp.tuned import native
 from ofenet_exp.tuned.cuda_graph import Graphed
 from ofenet_exp.tuned.dqn import TunedDQN
 from ofenet_exp.tuned.features import TunedOFENet
+from ofenet_exp.tuned.flat_optimizers import FlatAdam, flat_kind
 from ofenet_exp.tuned.flat_step import FlatStep
 from ofenet_exp.tuned.redq import TunedREDQ
 from ofenet_exp.tuned.td3 import TunedTD3
@@ -39,12 +40,10 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
     """Replace the agent's methods with faster equals, and return the name of the path taken."""
     extractor, optimizers = agent.extractor, optimizers_of(agent)
     built_in = type(agent) in _AGENTS and type(extractor) in _EXTRACTORS
-    device = (
-        next(agent.parameters()).device.type if built_in and all(map(flat_adam.covers, optimizers)) else None
-    )
+    device = next(agent.parameters()).device.type if built_in and all(map(flat_kind, optimizers)) else None
     patched: Any = agent
     if backend == "cuda_graph":
-        if device == "cuda" and isinstance(agent, REDQ):
+        if device == "cuda" and isinstance(agent, REDQ) and flat_kind(optimizers[0]) is FlatAdam:
             for optimizer in optimizers:
                 optimizer.options["capturable"] = True
             patched.learn = Graphed(patched.learn, agent, optimizers, warn)
