@@ -1,10 +1,10 @@
 # docs/configuration.md explains every key.
 defaults:
   - _self_
-  - optim: adam  # these two come first, so that an agent or a task can choose another
-  - extractor: ofenet
   - env: pendulum
   - agent: redq
+  - extractor: ofenet
+  - optim: adam
   - launcher: local
   - experiment: null
 

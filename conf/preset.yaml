@@ -17,3 +17,7 @@ pretrain_steps: 10_000
 target_dim: all
 frame_stack: 4
 redq_target_entropy: auto
+# These three are read from files only, not from the command line.
+tuned_as: null  # the task whose values the agents take, where it is not the chosen one
+extractor: ofenet  # unless that group is chosen
+optim: adam

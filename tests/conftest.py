@@ -42,7 +42,7 @@ def compose_built_in_choices_once():
     def composer(source):
         fresh = Composer(source)
         if source == ConfigSource():
-            fresh.compose = shared.compose
+            fresh._load = shared._load
         return fresh
 
     with pytest.MonkeyPatch.context() as patch:

@@ -1,5 +1,7 @@
 """Every agent with every extractor."""
 
+import math
+
 import pytest
 from support import CHECKOUT, assert_same_run, plan, tiny, train_here, untimed_metrics
 from victim import kill_at
@@ -136,9 +138,13 @@ def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
         "agent/mine.yaml": "defaults: [td3, _self_]\ngamma: 0.5\n",
         "env/mine.yaml": "id: Pendulum-v1\npreset: {lr: 3.0e-4}\n",
         "experiment/mine.yaml": "# @package _global_\ntrain: {steps: 777}\n",
+        "experiment/short.yaml": "# @package _global_\ndefaults:\n  - override /optim: adam\n"
+        "env: {preset: {steps: 888}}\n",
+        "env/heavy.yaml": "defaults: [pendulum, _self_]\nkwargs: {g: 12}\npreset: {eval_every: 4}\n",
+        "extractor/wide.yaml": "# @package _global_\ndefaults: [dummy@extractor]\nagent: {hidden: [9]}\n",
     }
     for name, text in files.items():
-        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
 
     def settings(*overrides):
@@ -148,6 +154,15 @@ def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
     on_my_task = settings("agent=td3", "env=mine")
     assert (on_my_task["optim"]["lr"], on_my_task["agent"]["hidden"]) == (3e-4, [400, 300])
     assert settings("agent=ppo", "experiment=mine")["train"]["steps"] == 777
+    short = settings("agent=a2c", "experiment=short")
+    assert (short["train"]["steps"], short["optim"]["_target_"]) == (888, "torch.optim.Adam")
+    heavy = settings("agent=ppo", "env=heavy")
+    assert (heavy["train"]["steps"], heavy["train"]["eval_every"], heavy["agent"]["gamma"]) == (
+        100_000,
+        4,
+        0.9,
+    )
+    assert settings("extractor=wide")["agent"]["hidden"] == [9]
     assert settings("agent=a2c", "optim=adam")["optim"]["_target_"] == "torch.optim.Adam"
 
 
@@ -167,9 +182,24 @@ def test_a_key_that_only_some_agents_have_collapses_the_others(tmp_path, overrid
     assert len(plan(tmp_path, *overrides.split()).runs) == arms
 
 
-def test_a_glob_says_what_it_left_out(tmp_path):
-    notes = plan(tmp_path, "extractor=glob(*)").notes
-    assert [note.partition(": it")[0] for note in notes] == ["Left out of the glob: extractor=cnn"]
+@pytest.mark.parametrize(
+    ("overrides", "note"),
+    [
+        ("extractor=glob(*)", "Left out of the glob: extractor=cnn"),
+        ("agent=ppo agent.icm_bonus=0.5", "agent.icm_bonus does nothing where its part is switched off"),
+        ("agent=ppo train.steps=1200", "ends before the first update, at step 1524"),
+        ("env=cartpole agent=c51 env.id=MountainCar-v0", "what the agent has tuned for it"),
+    ],
+)
+def test_a_likely_surprise_gets_a_note(tmp_path, overrides, note):
+    (given,) = plan(tmp_path, *overrides.split()).notes
+    assert note in given
+
+
+def test_an_agent_can_be_widened_to_match_the_cnn(tmp_path):
+    config = plan(tmp_path, "env=catch", "agent=dqn", "extractor=dummy", "agent.widen_to_match=cnn").shared
+    with_cnn = (2 * 9 + 1) * 16 + (16 * 64 + 1) * 64 + 65 * 3
+    assert config["agent"]["hidden"] == [math.ceil((with_cnn - 3) / (101 + 3))]
 
 
 def test_a_dry_run_times_whole_rollouts(tmp_path, capsys):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from parts import fill, interact, make_agent
 from support import TINY, assert_same_run, train_here, untimed_metrics, weights
 
+from ofenet_exp.agents.a2c import A2C
 from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.ppo import PPO
@@ -57,7 +58,6 @@ optimizers = st.sampled_from(
         {"kind": torch.optim.Adam, "weight_decay": 0.0},
         {"kind": torch.optim.Adam, "weight_decay": 0.1},
         {"kind": torch.optim.AdamW, "weight_decay": 0.1},
-        {"kind": torch.optim.RMSprop},
     ]
 ).map(lambda options: {**options, "lr": 0.01, "eps": 0.01})
 
@@ -151,6 +151,10 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
         ),
         (SoftQ, {"target_every": 2, "batch_size": 4}),
         (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
+        (
+            A2C,
+            {"rollout_steps": 2, "decay_steps": 30, "optimizer": {"kind": torch.optim.RMSprop, "eps": 0.1}},
+        ),
         (TRPO, {"rollout_steps": 6, "discrete": True}),
         (DQN, {"train_every": 2, "target_every": 3, "max_grad_norm": 0.1, "decay_steps": 20}),
         (QRDQN, {"train_every": 1, "quantiles": 3, "double": True, "prioritized": True, "action_size": 3}),
@@ -163,7 +167,9 @@ def test_the_other_agents_equal_autograd(kind, options, ofenet, kernel, monkeypa
         monkeypatch.setattr(native, "library", lambda: None)
     results = []
     for backend in ("autograd", "auto"):
-        agent = make_agent(kind, ofenet=ofenet, num_envs=2, optimizer={"lr": 0.01, "eps": 0.1}, **options)
+        agent = make_agent(
+            kind, ofenet=ofenet, num_envs=2, **{"optimizer": {"lr": 0.01, "eps": 0.1}, **options}
+        )
         assert accelerate(agent, backend, pytest.fail).startswith("tuned") == (backend == "auto")
         np.random.seed(0)
         results.append((interact(agent, 6, envs=2), learned(agent)))
@@ -200,8 +206,9 @@ def test_dropout_hits_each_position_at_its_rate():
         ([], "tuned"),
         (["agent=droq", "extractor=dummy", "optim=adamw"], "tuned"),
         (["backend=autograd"], "autograd"),
-        (["optim=rmsprop"], "tuned"),
-        (["optim=rmsprop", "optim.momentum=0.5"], "autograd"),
+        (["optim=rmsprop"], "autograd"),
+        (["agent=a2c"], "tuned"),
+        (["agent=a2c", "optim.momentum=0.5"], "autograd"),
         (["optim=sgd"], "autograd"),
         (["optim.amsgrad=true"], "autograd"),
         (["optim._target_=torch.optim.RAdam"], "autograd"),
@@ -216,7 +223,7 @@ def test_what_is_not_covered_falls_back_by_itself(tmp_path, overrides, backend):
 @pytest.mark.parametrize(("stop_after", "optim"), [(5, "adam"), (100, "adam"), (100, "rmsprop")])
 @pytest.mark.parametrize(("first", "then"), [("auto", "autograd"), ("autograd", "auto")])
 def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_after, optim):
-    sizes = [*TINY, f"optim={optim}", "optim.eps=0.01"]
+    sizes = [*TINY, *(["agent=td3", "optim=rmsprop"] if optim == "rmsprop" else []), "optim.eps=0.01"]
     straight = train_here(tmp_path / "straight", f"backend={first}", sizes=sizes)
     train_here(tmp_path, f"backend={first}", sizes=sizes, stop_after=stop_after)
     run = train_here(tmp_path, f"backend={then}", sizes=sizes)

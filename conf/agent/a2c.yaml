@@ -1,7 +1,4 @@
-defaults:
-  - shared/on_policy
-  - _self_
-  - override /optim@_global_.optim: rmsprop
+defaults: [shared/on_policy, _self_]
 _target_: ofenet_exp.agents.a2c.A2C
 rollout_steps: {_default_: 5, pendulum: 8}
 gamma: {pendulum: 0.95}
@@ -13,6 +10,7 @@ max_grad_norm: 0.5
 decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}", atari: "${env.preset.steps}"}
 
 _preset_:
+  optim: rmsprop
   steps: {cartpole: 100_000}
   num_envs: {_default_: 8, pendulum: 4, atari: 16}
   lr: {_default_: 7.0e-4, pendulum: 3.0e-3, cartpole: 7.0e-4, acrobot: 7.0e-4}

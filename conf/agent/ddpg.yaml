@@ -1,4 +1,5 @@
 defaults: [td3, _self_]
+_target_: ofenet_exp.agents.td3.TD3
 n_critics: 1
 policy_delay: 1
 target_noise: 0.0

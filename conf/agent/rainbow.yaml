@@ -1,4 +1,5 @@
 defaults: [c51, _self_]
+_target_: ofenet_exp.agents.c51.C51
 double: true
 dueling: true
 noisy: true

@@ -1,8 +1,8 @@
 # Any game: env=atari env.id=ALE/Breakout-v5. A step is four frames, so this is the papers' 200M frames.
-defaults:
-  - override /extractor@_global_.extractor: cnn
 id: ALE/Pong-v5
 preset:
+  tuned_as: atari
+  extractor: cnn
   steps: 50_000_000
   eval_every: 250_000
   log_every: 10_000

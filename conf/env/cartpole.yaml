@@ -1,5 +1,6 @@
 id: CartPole-v1
 preset:
+  tuned_as: cartpole
   steps: 50_000
   random_steps: 1_000
   hidden: [64, 64]

@@ -1,6 +1,7 @@
 # Small networks, so that real REDQ (N=10, M=2, G=20) learns in under a minute on one core.
 id: Pendulum-v1
 preset:
+  tuned_as: pendulum
   steps: 2_500
   random_steps: 500
   eval_every: 250

@@ -54,10 +54,10 @@ class Samples(NamedTuple):
         return self._replace(advantage=(self.advantage - mean) / (spread + 1e-8))
 
     def batches(self, size: int, epochs: int) -> Iterator["Samples"]:
-        """Shuffled, and of near-equal sizes up to `size`."""
+        """Shuffled, and with any remainder spread over the batches."""
         count = len(self.obs)
         for _ in range(epochs):
-            for rows in torch.randperm(count, device=self.obs.device).tensor_split(-(-count // size)):
+            for rows in torch.randperm(count, device=self.obs.device).tensor_split(max(1, count // size)):
                 yield Samples(*(part.index_select(0, rows) for part in self))
 
 
@@ -107,7 +107,7 @@ class OnPolicy(Agent):
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
-        """At most: without an extractor that has its own loss, there is no replay buffer."""
+        """As with OFENet, and with one environment's rollout."""
         replayed = 0 if spaces.image else min(settings["buffer_size"], steps)
         return ReplayBuffer.bytes_for(spaces, replayed) + Rollout.bytes_for(spaces, settings["rollout_steps"])
 

@@ -16,7 +16,7 @@ from ofenet_exp.errors import UsageError, suggest
 _EXTRAS = ("mujoco", "box2d")
 _ATARI = "ALE/"
 
-gym.register("ofenet/Catch-v0", "ofenet_exp.envs.catch:Catch")
+gym.register("ofenet/Catch-v0", "ofenet_exp.envs.catch:Catch", max_episode_steps=90)
 
 
 class MissingExtra(UsageError):
@@ -49,8 +49,13 @@ def _make_atari(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     """As the papers see a game: grey, 84 × 84, the brighter of each action's last two frames."""
     ale = importlib.import_module("ale_py")  # registers the ids
     ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
-    game = gym.make(env_id, disable_env_checker=True, **{**kwargs, "frameskip": 1})
-    return gym.wrappers.AtariPreprocessing(game, frame_skip=kwargs.get("frameskip", 4))
+    options = dict(kwargs)
+    skip, limit = options.pop("frameskip", 4), options.pop("max_episode_steps", None)
+    if "obs_type" in options:
+        raise ValueError(f"{_ATARI} ids give grey screens. For the raw game, use env.id=ale_py:{env_id}")
+    game = gym.make(env_id, disable_env_checker=True, frameskip=1, **options)
+    env = gym.wrappers.AtariPreprocessing(game, frame_skip=skip)
+    return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
 def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:

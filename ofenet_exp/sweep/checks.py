@@ -19,7 +19,7 @@ from ofenet_exp.sweep.resources import Machine
 from ofenet_exp.sweep.schema import OPTIMIZER_TYPES
 from ofenet_exp.sweep.sections import SECTIONS, SectionChecker, section_signature, target_class
 from ofenet_exp.sweep.spare_keys import check_top_level, take_preset
-from ofenet_exp.sweep.widen import matching_widths
+from ofenet_exp.sweep.widen import count_parameters, matching_widths
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import arguments, build_agent, frames_read_by
 from ofenet_exp.training.policy_file import policy_path
@@ -81,8 +81,9 @@ class Checker:
         if draft.study:
             config["origin"]["study"] = dict(draft.study)
         if to_match is not None:
-            other = self._with_extractor(draft, to_match).config["extractor"]
-            config["agent"]["hidden"] = matching_widths(config, other, spaces)
+            other = self._with_extractor(draft, to_match)
+            wanted = count_parameters({**config, "extractor": other.config["extractor"]}, other.spaces)
+            config["agent"]["hidden"] = matching_widths(config, spaces, wanted)
             config["origin"]["choices"]["agent.widen_to_match"] = to_match
         return Checked(config, spaces)
 
@@ -122,10 +123,11 @@ class Checker:
     @staticmethod
     def _apply_preset(settings: tree.Tree, run: SectionChecker) -> None:
         preset = take_preset(settings, run)
-        if "env.id" in run.draft.typed and run.draft.choices.get("env") == "pendulum":
+        task = run.draft.choices.get("env")
+        if "env.id" in run.draft.typed and task in ("pendulum", "cartpole", "acrobot", "catch"):
             run.notes.append(
-                "env.id keeps the small networks and budget of env=pendulum. For the papers' sizes, "
-                "add env=gym, or choose a task with env=."
+                f"env.id keeps the small networks and budget of env={task}, and what the agent has tuned for "
+                "it. For the papers' sizes, add env=gym, or choose a task with env=."
             )
         if str(settings["extractor"].get("target_dim")).lower() == "auto":
             settings["extractor"]["target_dim"] = preset.get("target_dim", "all")
@@ -147,7 +149,15 @@ class Checker:
             values = section_signature(name, config[name]).defaults | config[name]
             for key, reason in kind.check(values, spaces).items():
                 run.refuse(f"{name}.{key}", values.get(key), reason)
-            config[name].update(kind.resolve(values, spaces))
+            resolved = kind.resolve(values, spaces)
+            run.notes += [
+                f"{name}.{key} does nothing where its part is switched off, and is ignored there."
+                for key, value in resolved.items()
+                if f"{name}.{key}" in run.draft.typed
+                and isinstance(values.get(key), int | float)
+                and values[key] != value
+            ]
+            config[name].update(resolved)
         return spaces
 
     def _check_optimizer(self, section: dict[str, Any], run: SectionChecker) -> None:
@@ -187,6 +197,10 @@ class Checker:
             run.notes.append(
                 f"train.steps={steps} ends within the {random_steps} random steps: no agent learns."
             )
+        elif steps and isinstance(rollout := config.get("agent", {}).get("rollout_steps"), int):
+            first_update = (random_steps or 0) + rollout * config["env"].get("num_envs", 1)
+            if steps < first_update:
+                run.notes.append(f"train.steps={steps} ends before the first update, at step {first_update}.")
 
 
 def _with_whole_numbers(kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ from ofenet_exp.runs.identity import GROUPS
 from ofenet_exp.sweep import tree
 from ofenet_exp.sweep.flags import CONFIG_PATH, ConfigSource
 from ofenet_exp.sweep.overrides import Axis, read_axes
-from ofenet_exp.sweep.presets import apply_presets
+from ofenet_exp.sweep.presets import apply_presets, preferred_choices
 from ofenet_exp.sweep.tree import Tree
 
 
@@ -55,13 +55,36 @@ class Composer:
         self._loader, self._name = ConfigLoaderImpl(search_path), source.name
         self.problems: list[str] = []
         self.options = functools.cache(self._options)
-        self.compose = functools.cache(self._compose)
+        self._load = functools.cache(self._load_from_files)
+        self.compose: Callable[[tuple[str, ...]], tuple[Tree, dict[str, str]]] = functools.cache(
+            self._compose
+        )
         self.keys_of_any_choice = functools.cache(self._keys_of_any_choice)
 
     def _options(self, key: str) -> list[str]:
         return [] if "." in key else self._loader.get_group_options(key.partition("@")[0])
 
     def _compose(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
+        settings, choices = copy.deepcopy(self._load(selections))
+        if not isinstance(settings.get("env"), dict):
+            return settings, choices
+        apply_presets(
+            settings,
+            choices,
+            self.options("env"),
+            lambda task: self._load((f"env='{task}'",))[0]["env"]["preset"],
+        )
+        if preferred := preferred_choices(settings["env"]["preset"], choices):
+            chosen = self._loader.compute_defaults_list(self._name, list(selections), RunMode.RUN).overrides
+            if added := [
+                f"{group}='{name}'"
+                for group, name in preferred.items()
+                if group not in chosen.override_choices
+            ]:
+                return self.compose((*selections, *added))
+        return settings, choices
+
+    def _load_from_files(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
         try:
             config = self._loader.load_configuration(
                 self._name, list(selections), RunMode.RUN, from_shell=False
@@ -91,16 +114,14 @@ class Composer:
             raise UsageError(
                 f"{' '.join(selections)}: env.preset holds no keys. Indent some under it, or delete it."
             )
-        chosen = {group: choices[group] for group in GROUPS if choices.get(group)}
-        apply_presets(settings, chosen, self.options("env"))
-        return settings, chosen
+        return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
 
     def _keys_of_any_choice(self, group: str) -> set[str]:
         keys: set[str] = set()
         for option in self.options(group):
             with contextlib.suppress(UsageError):  # a broken file matters only to those who choose it
-                keys.update(self.compose((f"{group}={option}",))[0].get(group, ()))
-        return keys
+                keys.update(self._load((f"{group}={option}",))[0].get(group, ()))
+        return keys - {"_preset_"}
 
     def axes(self, overrides: list[str]) -> list[Axis]:
         """Unknown choices are reported and left out, so that the rest can still be checked."""

@@ -21,6 +21,8 @@ def take_preset(settings: tree.Tree, run: SectionChecker) -> dict[str, Any]:
     for key, value in preset.items():
         if key not in base_preset() and not _is_referred_to(f"env.preset.{key}", run.draft):
             run.refuse_unknown(f"env.preset.{key}", value, base_preset())
+        elif key in ("tuned_as", "extractor", "optim") and f"env.preset.{key}" in run.draft.typed:
+            run.refuse(f"env.preset.{key}", value, "it acts only in a file. Type env=, extractor= or optim=.")
     return preset
 
 

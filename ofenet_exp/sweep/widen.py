@@ -17,12 +17,9 @@ def count_parameters(config: Config, spaces: Spaces) -> int:
     return sum(parameter.numel() for parameter in agent.parameters() if parameter.requires_grad)
 
 
-def matching_widths(config: Config, other_extractor: Config, spaces: Spaces) -> list[int]:
-    """The least hidden width that gives as many trainable parameters as the agent has with that extractor."""
-    wanted, depth = (
-        count_parameters({**config, "extractor": other_extractor}, spaces),
-        len(config["agent"]["hidden"]),
-    )
+def matching_widths(config: Config, spaces: Spaces, wanted: int) -> list[int]:
+    """The least hidden width that gives this many trainable parameters."""
+    depth = len(config["agent"]["hidden"])
 
     def count(width: int) -> int:
         return count_parameters({**config, "agent": {**config["agent"], "hidden": [width] * depth}}, spaces)

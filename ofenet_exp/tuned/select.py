@@ -55,7 +55,9 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
     ablated = isinstance(extractor, OFENet) and (
         extractor.trained_by_agent or not isinstance(extractor.state_branch, DenseBranch)
     )
-    if backend == "autograd" or device != "cpu" or ablated:
+    # Stored REDQ runs with RMSprop took autograd, and only on that path do they resume bit for bit.
+    pinned = isinstance(agent, REDQ) and flat_kind(agent.critic_optimizer) is not FlatAdam
+    if backend == "autograd" or device != "cpu" or ablated or pinned:
         return "autograd"
     _tune(agent, optimizers)
     return "tuned" if native.library() else "tuned, without kernels"
