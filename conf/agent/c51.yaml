@@ -5,9 +5,12 @@ categorical: true
 atoms: {_default_: 101, cartpole: 51, acrobot: 51, catch: 21, atari: 51}
 v_min: {_default_: -100.0, cartpole: 0.0, catch: 0.0, atari: -10.0}
 v_max: {_default_: 100.0, acrobot: 0.0, catch: 2.0, atari: 10.0}
+n_step: 1
+target_every: {cartpole: 100}
 reward_scale: 1.0
-final_epsilon: {atari: 0.01}
+final_epsilon: {cartpole: 0.25, atari: 0.01}
 
 _preset_:
+  batch_size: {cartpole: 128}
   lr: {cartpole: 5.0e-3, atari: 2.5e-4}
   adam_eps: {atari: 3.125e-4}

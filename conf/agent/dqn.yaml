@@ -2,7 +2,7 @@ _target_: ofenet_exp.agents.dqn.DQN
 double: false
 dueling: false
 noisy: false
-n_step: 1
+n_step: {_default_: 1, cartpole: 4}  # with one step, it finds the balance and loses it again
 prioritized: false
 priority_exponent: 0.5
 priority_correction: 0.4
@@ -11,7 +11,7 @@ final_epsilon: {_default_: 0.05, atari: 0.1}
 epsilon_steps: {_default_: 100_000, cartpole: 8_000, acrobot: 8_000, catch: 5_000, atari: 1_000_000}
 train_every: 4
 updates: 1
-target_every: {_default_: 1_000, cartpole: 100, acrobot: 100, catch: 100, atari: 40_000}
+target_every: {_default_: 1_000, cartpole: 500, acrobot: 100, catch: 100, atari: 40_000}
 hidden: ${env.preset.hidden}
 widen_to_match: null
 batch_size: ${env.preset.batch_size}
