@@ -160,7 +160,7 @@ def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
     assert (heavy["train"]["steps"], heavy["train"]["eval_every"], heavy["agent"]["gamma"]) == (
         100_000,
         4,
-        0.9,
+        0.95,
     )
     assert settings("extractor=wide")["agent"]["hidden"] == [9]
     assert settings("agent=a2c", "optim=adam")["optim"]["_target_"] == "torch.optim.Adam"
