@@ -14,7 +14,7 @@ from ofenet_exp.tuned.scratch import fast_floats
 
 class TunedDQN:
     def __init__(self, agent: DQN, ofenet: TunedOFENet | None) -> None:
-        self._agent, self._ofenet = agent, ofenet
+        self._agent = agent
         flat = self._flat = FlatNetwork(agent.policy.network.modules(), agent.optimizer, agent.target)
         spaces, envs = Workspaces(agent.batch_size), agent.buffer.num_envs
         self._online = MLP(flat.weights, spaces.get(flat.layout), flat.gradients)
@@ -28,8 +28,6 @@ class TunedDQN:
         self._support = None if agent.policy.support is None else agent.policy.support.numpy()
 
     def _encode(self, features: Features, obs: np.ndarray) -> np.ndarray:
-        if self._ofenet:
-            self._ofenet.refresh()
         features.encode(obs[None])
         return features.z
 

@@ -30,13 +30,14 @@ class Features:
         self.action_rows = slice(1 + extractor.state_size, 1 + extractor.state_size + action_size)
         self.z_sa, self.z = self.array.a, self.array.a[:, : self.action_rows.start]
         self.action = self.array.a[:, self.action_rows]
-        self.passes: list[dense.Pass] = []
-        if ofenet:
-            ofenet.attach(self)
+        self._ofenet = ofenet
+        self.passes = ofenet.folded_passes(self) if ofenet else []
 
     def encode(self, obs: np.ndarray) -> None:
         """`obs` is [stack, batch, entries], as the buffer gives it."""
         self.z[:, 1 : 1 + obs.shape[-1]] = obs.mT
+        if self._ofenet:
+            self._ofenet.refresh()
         if self.passes:
             self.passes[0].forward()
 
@@ -94,9 +95,9 @@ class TunedOFENet:
         views = self._branches[0].parameter_views(state) + self._branches[1].parameter_views(action)
         return [*views, head[:, 1:], head[:, 0]]
 
-    def attach(self, features: Features) -> None:
-        """Make these features OFENet's, with the running statistics. They hold after each `refresh`."""
-        features.passes = [
+    def folded_passes(self, features: Features) -> list[dense.Pass]:
+        """Both branches with the running statistics, as of the last `refresh`."""
+        return [
             dense.Pass(branch, matrix, features.array, features.gradient)
             for branch, matrix in zip(self._branches, self._folded, strict=True)
         ]
@@ -111,7 +112,6 @@ class TunedOFENet:
         """For agents whose own gradients come from autograd."""
         if torch.is_grad_enabled() or self._extractor.training:
             return OFENet.encode(self._extractor, obs)
-        self.refresh()
         features = self._for_batch(len(obs))
         with np.errstate(all="ignore"):
             features.encode(obs.numpy()[None])

@@ -19,7 +19,7 @@ from ofenet_exp.tuned.scratch import fast_floats, stack_size
 
 class TunedREDQ:
     def __init__(self, agent: REDQ, ofenet: TunedOFENet | None) -> None:
-        self._agent, self._ofenet, batch = agent, ofenet, agent.batch_size
+        self._agent, batch = agent, agent.batch_size
         spaces = Workspaces(batch)
         self._critics = Critics(agent, spaces, agent.actor_value)
         flat = self._flat_actor = FlatNetwork(agent.policy.actor.net, agent.actor_optimizer)
@@ -42,8 +42,6 @@ class TunedREDQ:
 
     @fast_floats
     def act(self, obs: np.ndarray) -> np.ndarray:
-        if self._ofenet:
-            self._ofenet.refresh()
         self._acting.encode(obs[None])
         noise = self._agent.noise(1, len(obs)).numpy()
         return Sample(self._acting_actor.forward(self._acting.z), noise).action[0].T
@@ -56,8 +54,6 @@ class TunedREDQ:
 
     @fast_floats
     def _learn(self, draws: Draws) -> Metrics:
-        if self._ofenet:
-            self._ofenet.refresh()
         alpha = float(np.exp(self._log_alpha[0]))
         critic_loss = self._update_critics(draws, alpha)
         actor_loss, entropy = self._update_actor(draws.actor_noise.numpy()[None], alpha)

@@ -14,7 +14,7 @@ from ofenet_exp.tuned.scratch import fast_floats
 
 class TunedTD3:
     def __init__(self, agent: TD3, ofenet: TunedOFENet | None) -> None:
-        self._agent, self._ofenet, spaces = agent, ofenet, Workspaces(agent.batch_size)
+        self._agent, spaces = agent, Workspaces(agent.batch_size)
         self._critics = Critics(agent, spaces, "first")
         flat = self._flat = FlatNetwork(
             agent.policy.actor, agent.actor_optimizer, agent.target_actor, agent.tau
@@ -26,8 +26,6 @@ class TunedTD3:
     @fast_floats
     def learn(self, batch: Batch, smoothing: Tensor, actors_turn: bool) -> Metrics:
         agent, critics, features = self._agent, self._critics, self._features
-        if self._ofenet:
-            self._ofenet.refresh()
         obs, action, reward, next_obs, discount = (part.numpy() for part in batch)
         features.encode(next_obs[None])
         features.encode_action(
