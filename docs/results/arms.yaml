@@ -1,5 +1,11 @@
 baseline: SAC
 arms:
-  extractor=dummy: SAC
-  extractor=ofenet: SAC+OFENet
-  extractor=dummy optim.lr=0.001: SAC lr 1e-3
+  SAC:
+  SAC+OFENet:
+  optim.lr=0.001: SAC lr 1e-3
+  SAC+OFENet no BN:
+  SAC+OFENet ReLU:
+  SAC+OFENet target_dim=8:
+  REDQ:
+  REDQ+OFENet:
+  REDQ+OFENet no BN:
