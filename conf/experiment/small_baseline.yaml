@@ -1,5 +1,5 @@
 # @package _global_
-# Plain SAC at the rate and warm-up of CrossQ's training script, to check it against the published curve.
+# The rate and warm-up of CrossQ's training script: does SAC match the published curve, and does OFENet still help?
 name: small_baseline
 study:
   overrides:
@@ -12,3 +12,6 @@ study:
     fast:
       name: SAC lr 1e-3
       overrides: [extractor=dummy, optim.lr=1e-3, train.random_steps=5_000]
+    ofenet:
+      name: SAC+OFENet lr 1e-3
+      overrides: [extractor=ofenet, optim.lr=1e-3, train.random_steps=5_000]
