@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.agents.shared import (
     Tally,
     ramp,
@@ -20,7 +21,6 @@ from ofenet_exp.agents.shared import (
 from ofenet_exp.buffers.priorities import Priorities
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
-    Agent,
     Batch,
     Extractor,
     Fraction,
@@ -41,7 +41,7 @@ def _of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
     return outputs.take_along_dim(actions[..., None], 1)[:, 0]
 
 
-class DQN(Agent):
+class DQN(OffPolicy):
     policy: GreedyPolicy
     continuous_actions, discrete_actions = False, True
     head: Mapping[str, Any] = {}  # a subclass's `outputs` and `bounds`, for the policy
@@ -126,9 +126,6 @@ class DQN(Agent):
         self.buffer.add(with_clipped_reward(transition, self.reward_clip))
         if self.priorities:
             self.priorities.admit(len(transition.reward))
-
-    def update_extractor(self) -> Metrics:
-        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
 
     def update(self) -> Metrics:
         """Both schedules count environment steps, however many environments there are."""

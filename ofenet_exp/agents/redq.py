@@ -7,11 +7,11 @@ import torch
 from annotated_types import Ge, Gt, Lt
 from torch import Tensor, nn
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.agents.q_bias import normalised_q_bias
 from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
-    Agent,
     Batch,
     Count,
     Extractor,
@@ -23,7 +23,6 @@ from ofenet_exp.interfaces import (
     Setup,
     Size,
     Spaces,
-    Transition,
     Widths,
 )
 from ofenet_exp.nets.ensemble import CriticEnsemble
@@ -41,7 +40,7 @@ class Draws(NamedTuple):
     actor_noise: Tensor  # [B, actions]
 
 
-class REDQ(Agent):
+class REDQ(OffPolicy):
     policy: SquashedGaussianPolicy
 
     def __init__(
@@ -102,20 +101,10 @@ class REDQ(Agent):
             return {**auto, "alpha_lr": 3e-4}
         return auto if settings["target_entropy"] == "auto" else {}
 
-    @staticmethod
-    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
-        return ReplayBuffer.bytes_for(spaces, min(settings["buffer_size"], steps))
-
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
         z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
         return self.policy.actor(z, self.noise(len(obs)))[0].cpu().numpy()
-
-    def observe(self, transition: Transition) -> None:
-        self.buffer.add(transition)
-
-    def update_extractor(self) -> Metrics:
-        return self.extractor.update(self.buffer.sample(self.extractor.batch_size))
 
     def update(self) -> Metrics:
         return self.learn(self.draw())

@@ -8,20 +8,17 @@ import torch
 from annotated_types import Ge, Gt
 from torch import Tensor
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
-    Agent,
     Batch,
     Extractor,
     Fraction,
     Metrics,
     Rate,
-    Settings,
     Setup,
     Size,
-    Spaces,
-    Transition,
     Widths,
 )
 from ofenet_exp.nets.sampler import SamplerPolicy
@@ -45,7 +42,7 @@ def stein_direction(fixed: Tensor, scores: Tensor, moved: Tensor) -> Tensor:
     return (kernel @ scores + repulsion) / fixed.shape[1]
 
 
-class SoftQ(Agent):
+class SoftQ(OffPolicy):
     policy: SamplerPolicy
 
     def __init__(
@@ -77,10 +74,6 @@ class SoftQ(Agent):
         self.actor_optimizer = setup.optimizer(self.policy.sampler.parameters())
         self.critic_optimizer = setup.optimizer(value_parameters(self.policy.critic, extractor))
 
-    @staticmethod
-    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
-        return ReplayBuffer.bytes_for(spaces, min(settings["buffer_size"], steps))
-
     def draw(self, z: Tensor, samples: int) -> Tensor:
         return self.policy.unsquashed(z, torch.randn(len(z), samples, self.action_size, device=self.device))
 
@@ -88,12 +81,6 @@ class SoftQ(Agent):
     def act(self, obs: np.ndarray) -> np.ndarray:
         z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
         return self.draw(z, 1)[:, 0].tanh().cpu().numpy()
-
-    def observe(self, transition: Transition) -> None:
-        self.buffer.add(transition)
-
-    def update_extractor(self) -> Metrics:
-        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
 
     def update(self) -> Metrics:
         extractor_metrics = train_extractor(self)

@@ -7,10 +7,10 @@ import torch
 from annotated_types import Gt
 from torch import Tensor
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
-    Agent,
     Batch,
     Extractor,
     Fraction,
@@ -31,7 +31,7 @@ from ofenet_exp.nets.targets import follow, frozen_copy
 _OU_THETA = 0.15
 
 
-class TD3(Agent):
+class TD3(OffPolicy):
     policy: DeterministicPolicy
     drift: Tensor
 
@@ -75,10 +75,6 @@ class TD3(Agent):
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         return {} if settings["target_noise"] else {"target_noise_clip": 0.5}  # which then does nothing
 
-    @staticmethod
-    def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
-        return ReplayBuffer.bytes_for(spaces, min(settings["buffer_size"], steps))
-
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
         self.drift.mul_(self.persistence).add_(torch.randn_like(self.drift), alpha=self.exploration_noise)
@@ -88,9 +84,6 @@ class TD3(Agent):
         self.buffer.add(transition)
         if (ended := transition.terminated | transition.truncated).any():
             self.drift[torch.as_tensor(ended)] = 0
-
-    def update_extractor(self) -> Metrics:
-        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
 
     def update(self) -> Metrics:
         extractor_metrics = train_extractor(self)
