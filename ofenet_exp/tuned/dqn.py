@@ -27,10 +27,6 @@ class TunedDQN:
         self._rows = np.arange(agent.batch_size)
         self._support = None if agent.policy.support is None else agent.policy.support.numpy()
 
-    def _encode(self, features: Features, obs: np.ndarray) -> np.ndarray:
-        features.encode(obs[None])
-        return features.z
-
     def _outputs(self, network: MLP, z: np.ndarray) -> np.ndarray:
         """[actions, outputs, batch]"""
         return network.forward(z).reshape(self._agent.action_size, -1, z.shape[-1])
@@ -43,15 +39,15 @@ class TunedDQN:
 
     @fast_floats
     def greedy(self, obs: np.ndarray) -> np.ndarray:
-        return self._best(self._outputs(self._acting, self._encode(self._acting_features, obs)))
+        return self._best(self._outputs(self._acting, self._acting_features.encode(obs[None])))
 
     @fast_floats
     def learn(self, batch: Batch, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         agent, rows = self._agent, self._rows
-        next_z = self._encode(self._features, batch.next_obs.numpy())
+        next_z = self._features.encode(batch.next_obs.numpy()[None])
         next_outputs = self._outputs(self._target, next_z)
         best = self._best(self._outputs(self._online, next_z) if agent.double_q else next_outputs)
-        outputs = self._outputs(self._online, self._encode(self._features, batch.obs.numpy()))
+        outputs = self._outputs(self._online, self._features.encode(batch.obs.numpy()[None]))
         actions = batch.action.numpy()[:, 0].astype(np.intp)
         taken = torch.from_numpy(outputs[actions, :, rows]).requires_grad_()
         loss, errors = agent.weighted_loss(

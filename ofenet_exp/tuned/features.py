@@ -33,13 +33,14 @@ class Features:
         self._ofenet = ofenet
         self.passes = ofenet.folded_passes(self) if ofenet else []
 
-    def encode(self, obs: np.ndarray) -> None:
-        """`obs` is [stack, batch, entries], as the buffer gives it."""
+    def encode(self, obs: np.ndarray) -> np.ndarray:
+        """`obs` is [stack, batch, entries], as the buffer gives it. Returns `z` itself, not a copy."""
         self.z[:, 1 : 1 + obs.shape[-1]] = obs.mT
         if self._ofenet:
             self._ofenet.refresh()
         if self.passes:
             self.passes[0].forward()
+        return self.z
 
     def encode_action(self, action: np.ndarray) -> None:
         """`action` is [stack, entries, batch]."""
@@ -112,10 +113,9 @@ class TunedOFENet:
         """For agents whose own gradients come from autograd."""
         if torch.is_grad_enabled() or self._extractor.training:
             return OFENet.encode(self._extractor, obs)
-        features = self._for_batch(len(obs))
         with np.errstate(all="ignore"):
-            features.encode(obs.numpy()[None])
-        return torch.from_numpy(features.z[0, 1:].T.copy())
+            z = self._for_batch(len(obs)).encode(obs.numpy()[None])
+        return torch.from_numpy(z[0, 1:].T.copy())
 
     @fast_floats
     def update(self, batch: Batch) -> Metrics:
