@@ -268,6 +268,14 @@ def test_a_dry_run_times_every_agent_and_extractor_however_slow(tmp_path, monkey
     assert "from timing 2 of 4 workloads" in estimate.estimate(planned, at_once=1)
 
 
+@pytest.mark.parametrize(
+    ("seconds", "at_once", "wall"),
+    [([8, 8, 19], 2, 27), ([19, 8, 8], 2, 19), ([5, 5, 5], 2, 10), ([1, 2, 3], 1, 6), ([1, 2, 3], 3, 3)],
+)
+def test_the_estimated_wall_time_follows_the_queue(seconds, at_once, wall):
+    assert estimate.wall_seconds(seconds, at_once) == wall
+
+
 def test_cfg_job_shows_the_composed_settings(capsys):
     assert (
         main(["launch", "extractor=dummy", "extractor.units=3", "agent=sac", "--cfg", "job", "--resolve"])

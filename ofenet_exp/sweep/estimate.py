@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import heapq
 import json
 import math
 import operator
@@ -101,6 +102,14 @@ def _disk_bytes(planned: PlannedRun, costs: Costs) -> int:
     return planned.checked.storage_bytes() + checkpoints + metrics
 
 
+def wall_seconds(seconds: list[float], at_once: int) -> float:
+    """Runs start in order, each when a place is free, so a long one at the end leaves the others idle."""
+    free_at = [0.0] * at_once
+    for length in seconds:
+        heapq.heapreplace(free_at, free_at[0] + length)
+    return max(free_at)
+
+
 def estimate(plan: Plan, at_once: int) -> str:
     workloads = [_workload(planned) for planned in plan.pending]
     examples = dict(zip(workloads, plan.pending, strict=True))
@@ -133,11 +142,10 @@ def estimate(plan: Plan, at_once: int) -> str:
     base = psutil.Process().memory_info().rss
     memory = max(base + planned.checked.storage_bytes() + 4 * costs.weight_bytes for planned, costs in costed)
     where = "GPU" if torch.cuda.is_available() and plan.shared["device"] != "cpu" else "CPU"
-    wall = max(max(seconds), sum(seconds) / at_once)
     lines = [
         f"Estimate, from timing {len(measured)} of {counted(len(examples), 'workload')} on this {where}:",
         f"  time    {duration(sum(seconds))} in all, {duration(max(seconds))} for the longest run; "
-        f"about {duration(wall)} with {at_once} at once",
+        f"about {duration(wall_seconds(seconds, at_once))} with {at_once} at once",
         f"  memory  {size(memory)} for the largest run",
         f"  disk    {size(sum(_disk_bytes(*pair) for pair in costed))}",
     ]
