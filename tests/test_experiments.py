@@ -22,7 +22,7 @@ RUNS_AND_ARMS = {
     "paper_table": (150, 6),
     "pybullet": (60, 2),
     "small_ablations": (12, 4),
-    "small_baseline": (3, 1),
+    "small_baseline": (6, 2),
     "small_effect": (10, 2),
     "small_pybullet": (6, 2),
     "small_redq": (9, 3),

@@ -9,7 +9,7 @@ from support import CHECKOUT, plan
 
 from ofenet_exp.runs.identity import arm_label
 
-STUDIES = ["small_effect", "small_baseline", "small_ablations", "small_redq"]
+STUDIES = ["small_effect", "small_baseline", "small_pybullet", "small_ablations", "small_redq"]
 
 
 def published_scores():

@@ -2,7 +2,8 @@ baseline: SAC
 arms:
   SAC:
   SAC+OFENet:
-  optim.lr=0.001: SAC lr 1e-3
+  SAC lr 1e-3:
+  SAC+OFENet lr 1e-3:
   SAC+OFENet no BN:
   SAC+OFENet ReLU:
   SAC+OFENet target_dim=8:
