@@ -39,14 +39,17 @@ def step_flops(config: dict[str, Any], obs: int, actions: int) -> float:
 
 
 def matrix_rate(seconds: float, device: str) -> float:
-    """FLOP/s of a large float32 product, by the faster of torch's BLAS and NumPy's."""
+    """FLOP/s of a large float32 product, by the fastest of torch's BLAS, NumPy's and our kernel."""
     import torch
+
+    from ofenet_exp.tuned import products as tuned
 
     size = 1024 if device == "cpu" else 8192
     a, b, out = (torch.randn(size, size, device=device) for _ in range(3))
     products = [lambda: torch.mm(a, b, out=out)[0, 0].item()]
     if device == "cpu":
         products.append(lambda: a.numpy() @ b.numpy())
+        products.append(lambda: tuned.product(a.numpy(), b.numpy(), out.numpy()))
     rates = []
     for product in products:
         product()

@@ -7,12 +7,23 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support import assert_same_run, train_here
 
 from ofenet_exp.tuned import native
 from ofenet_exp.tuned.activation import Values, make_activation
 from ofenet_exp.tuned.products import ADD, GATE, RELU, STORE, product
 
-can_build = torch.backends.cpu.get_cpu_capability() == "AVX2" and shutil.which("cc")
+RUNNABLE = {"AVX2": ["AVX2"], "AVX512": ["AVX2", "AVX512"]}.get(torch.backends.cpu.get_cpu_capability(), [])
+needs_kernels = pytest.mark.skipif(
+    not (RUNNABLE and shutil.which("cc")), reason="needs AVX2 and a C compiler"
+)
+
+
+@pytest.fixture(params=[*RUNNABLE, "without kernels"])
+def each_build(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "library", lambda: native.build(request.param))
+        yield
 
 
 def inside_a_border(generator, shape, transposed=False):
@@ -25,9 +36,10 @@ def inside_a_border(generator, shape, transposed=False):
     return view.mT if transposed else view, whole
 
 
-@settings(max_examples=400)
+@pytest.mark.usefixtures("each_build")
+@settings(max_examples=300)
 @given(
-    sizes=st.tuples(*[st.integers(0, 40)] * 3),
+    sizes=st.tuples(*[st.integers(0, 70)] * 3),
     stacks=st.sampled_from([(1, 1), (3, 1), (1, 3), (2, 2)]),
     transposed=st.tuples(st.booleans(), st.booleans()),
     finish=st.sampled_from([STORE, ADD, RELU, GATE]),
@@ -47,12 +59,12 @@ def test_products_of_any_shape_and_layout(sizes, stacks, transposed, finish):
     assert np.isnan(whole).sum() == whole.size - out.size
 
 
-def test_a_nan_passes_the_relu_so_that_divergence_shows():
+def test_a_nan_passes_the_relu_so_that_divergence_shows(each_build):
     a, b = np.ones((6, 2), "f"), np.full((2, 16), np.nan, "f")
     assert np.isnan(product(a, b, np.zeros((6, 16), "f"), RELU)).all()
 
 
-def test_silu_and_its_slope_over_the_whole_range():
+def test_silu_and_its_slope_over_the_whole_range(each_build):
     x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor([-1e9, -100, 100, 1e9, torch.nan])])[
         None, None
     ]
@@ -65,7 +77,7 @@ def test_silu_and_its_slope_over_the_whole_range():
     torch.testing.assert_close(values.raw_gradient, exact.grad.float(), rtol=1e-5, atol=1e-6, equal_nan=True)
 
 
-@pytest.mark.skipif(not can_build, reason="needs AVX2 and a C compiler")
+@needs_kernels
 def test_the_kernel_is_built_even_where_the_cache_cannot_be_written(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
     a, out = np.ones((8, 8), "f"), np.zeros((8, 8), "f")
@@ -77,3 +89,21 @@ def test_without_a_compiler_there_is_no_kernel_and_no_error(tmp_path, monkeypatc
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     assert native.build.__wrapped__() is None
+
+
+@needs_kernels
+def test_a_node_without_a_compiler_finds_its_build_whatever_its_processor(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    native.build_for_other_nodes()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert all(native.build.__wrapped__(instructions) for instructions in ("AVX2", "AVX512"))
+
+
+@needs_kernels
+def test_a_run_that_began_without_kernels_resumes_exactly_where_there_are_some(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(native, "build", lambda: None)
+        straight = train_here(tmp_path / "straight")
+        assert train_here(tmp_path, stop_after=100).status()["state"] == "interrupted"
+    assert_same_run(train_here(tmp_path), straight)
+    assert train_here(tmp_path / "next").status()["backend"] == "tuned"

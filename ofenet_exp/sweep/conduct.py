@@ -60,9 +60,10 @@ def conduct(source: ConfigSource, overrides: list[str], multirun: bool) -> int:
 
 
 def _launch(launcher: Any, plan: Plan) -> int | None:
-    native.build()  # once, and here, since a compute node may have no compiler
     if not isinstance(launcher, LocalLauncher):  # each of its workers starts a mirror of its own
+        native.build_for_other_nodes()
         return launcher.launch(plan)
+    native.build()  # once, before the workers start
     to_be_set_aside = [planned.replaces for planned in plan.runs if planned.replaces]
     with mirror.for_sweep(plan.shared, [planned.run for planned in plan.runs], to_be_set_aside) as shared:
         exit_status = launcher.launch(plan)

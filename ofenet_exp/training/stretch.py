@@ -20,6 +20,7 @@ from ofenet_exp.tracking import mirror
 from ofenet_exp.training.assemble import choose_device
 from ofenet_exp.training.progress import Pace
 from ofenet_exp.training.trainer import Row, Trainer, crossed
+from ofenet_exp.tuned import native
 
 # However slow its steps, a run that is killed loses no more than this.
 CHECKPOINT_SECONDS = 600.0
@@ -74,6 +75,8 @@ class Stretch:
     def open(self, cleanup: contextlib.ExitStack) -> None:
         use_threads(self._config["threads"])
         stored = self._checkpoints.load()
+        if stored and self._run.recorded_status().get("backend") == native.WITHOUT_KERNELS:
+            cleanup.enter_context(native.withheld())  # they round differently, and the resume must be exact
         stored_step = stored["trainer"]["counters"]["step"] if stored else 0
         num_envs = self._config["env"]["num_envs"]
         transitions = max(stored_step, -(-self._train["steps"] // num_envs) * num_envs)

@@ -8,59 +8,79 @@ import os
 import platform
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 
-_SOURCES = sorted(Path(__file__).parent.glob("*.c"))
-_FLAGS = (
-    "-O3",
-    "-mavx2",
-    "-mfma",
-    "-fopenmp-simd",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-shared",
-    "-fPIC",
-)
+WITHOUT_KERNELS = "tuned, without kernels"
+INSTRUCTION_SETS = {"AVX2": ("-mavx2", "-mfma"), "AVX512": ("-mavx512f", "-mfma")}  # by torch's names
+_FLAGS = ("-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-shared", "-fPIC")
+_FILES = sorted(Path(__file__).parent.glob("*.[ch]"))
+_withheld = False
 
 
-def _build_and_load(folder: Path) -> ctypes.PyDLL:
-    recipe = b"".join(map(Path.read_bytes, _SOURCES)) + repr((_FLAGS, platform.libc_ver())).encode()
+def _compile(folder: Path, instructions: str) -> Path:
+    flags = (*_FLAGS, *INSTRUCTION_SETS[instructions])
+    recipe = b"".join(map(Path.read_bytes, _FILES)) + repr((flags, platform.libc_ver())).encode()
     path = folder / f"kernels-{hashlib.sha256(recipe).hexdigest()[:16]}.so"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as private:  # workers may build at the same time
-            built = Path(private, path.name)
+            built, sources = Path(private, path.name), [str(file) for file in _FILES if file.suffix == ".c"]
             # In its own session, so that a Ctrl-C cannot make the run take the other path.
-            command = ["cc", *_FLAGS, *map(str, _SOURCES), "-lm", "-o", str(built)]
+            command = ["cc", *flags, *sources, "-lm", "-o", str(built)]
             subprocess.run(command, check=True, capture_output=True, timeout=300, start_new_session=True)
             built.replace(path)
+    return path
+
+
+def _load(path: Path) -> ctypes.PyDLL:
     loaded = ctypes.PyDLL(str(path))
     loaded.product.argtypes = [*[ctypes.py_object] * 4, ctypes.c_int]
     return loaded
 
 
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ofenet-exp")
+
+
 @functools.cache
-def build() -> ctypes.PyDLL | None:
-    """None without a C compiler, or unless the processor's best is AVX2: AVX-512 gives BLAS wider vectors."""
-    if torch.backends.cpu.get_cpu_capability() != "AVX2" or os.environ.get("OFENET_NO_KERNELS"):
+def build(instructions: str | None = None) -> ctypes.PyDLL | None:
+    """The kernels for this processor, or None if it has no AVX2 or they cannot be compiled."""
+    instructions = instructions or torch.backends.cpu.get_cpu_capability()
+    if instructions not in INSTRUCTION_SETS or os.environ.get("OFENET_NO_KERNELS"):
         return None
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         with contextlib.suppress(OSError):
-            return _build_and_load(
-                Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "ofenet-exp")
-            )
+            return _load(_compile(_cache(), instructions))
         with tempfile.TemporaryDirectory() as folder:  # for a home that is full or read-only
-            return _build_and_load(Path(folder))
+            return _load(_compile(Path(folder), instructions))
     return None
+
+
+def build_for_other_nodes() -> None:
+    """A compute node may have no compiler, and another processor than the login node's."""
+    if build():
+        for instructions in INSTRUCTION_SETS:
+            with contextlib.suppress(OSError, subprocess.SubprocessError):
+                _compile(_cache(), instructions)
+
+
+@contextlib.contextmanager
+def withheld() -> Iterator[None]:
+    global _withheld
+    _withheld = True
+    try:
+        yield
+    finally:
+        _withheld = False
 
 
 def library() -> ctypes.PyDLL | None:
     """The kernels use one thread, so a run with more is left to the libraries."""
-    return build() if torch.get_num_threads() == 1 else None
+    return build() if not _withheld and torch.get_num_threads() == 1 else None
 
 
 class Layer(Protocol):

@@ -1,14 +1,12 @@
-/* out = a @ b for stacks of float32 matrices, with AVX2. products.py calls this.
+/* out = a @ b for stacks of float32 matrices, with AVX2 or AVX-512. products.py calls this.
  *
  * A general BLAS clears the result, copies both factors, and leaves ReLU to another pass. At a few
  * hundred units those passes show. Here only b is copied, the next rows of a are fetched
  * while the present ones are in use, and the activation is applied in the registers.
  */
-#include <immintrin.h>
-#include <stddef.h>
-#include <string.h>
+#include "vector.h"
 
-enum { ROWS = 6, COLUMNS = 16, PACKED_FLOATS = 72 * 1024, MAX_DEPTH = PACKED_FLOATS / COLUMNS };
+enum { COLUMNS = 2 * LANES, PACKED_FLOATS = 9 * 1024 * LANES, MAX_DEPTH = PACKED_FLOATS / COLUMNS };
 enum { STORE, ADD, RELU, GATE }; /* as in products.py */
 
 /* Python's buffer protocol is in its stable ABI, so no Python headers are needed. */
@@ -31,17 +29,9 @@ typedef struct {
 } Matrix;
 
 /* The caller holds the interpreter's lock, so one copy of each is enough. */
-static _Alignas(64) float packed_b[PACKED_FLOATS], packed_a[8 * MAX_DEPTH];
+static _Alignas(64) float packed_b[PACKED_FLOATS], packed_a[LANES * MAX_DEPTH];
 
 static inline ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-
-static inline __m256i first_lanes(ptrdiff_t count) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-}
-
-static inline __m256 load(const float *from, ptrdiff_t count) {
-    return count >= 8 ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, first_lanes(count));
-}
 
 /* Eight rows of four floats become four rows of eight. */
 static inline void transpose(const float *from, ptrdiff_t stride, float *to) {
@@ -63,13 +53,12 @@ static void pack(const Matrix *b, ptrdiff_t first, ptrdiff_t count) {
         for (ptrdiff_t k = 0; k < depth; k++, from += b->down)
             for (ptrdiff_t j = 0; j < count; j += COLUMNS) {
                 float *to = packed_b + j * depth + k * COLUMNS;
-                __builtin_prefetch(from + 4 * b->down + j);
-                _mm256_store_ps(to, load(from + j, count - j));
-                _mm256_store_ps(to + 8, load(from + j + 8, count - j - 8));
+                for (int i = 0; i < COLUMNS; i += 16) __builtin_prefetch(from + 4 * b->down + j + i);
+                for (int i = 0; i < COLUMNS; i += LANES) VECTOR(store)(to + i, load(from + j + i, count - j - i));
             }
         return;
     }
-    for (ptrdiff_t j = 0; j < count; j += 8, from += 8 * b->right) {
+    for (ptrdiff_t j = 0; j < (count + LANES - 1) / LANES * LANES; j += 8, from += 8 * b->right) {
         float *to = packed_b + j / COLUMNS * COLUMNS * depth + j % COLUMNS;
         ptrdiff_t k = 0;
         if (b->down == 1 && j + 8 <= count)
@@ -92,38 +81,37 @@ typedef struct {
 
 /* `rows` and `vectors` are constants where this is inlined, so the sums stay in registers. */
 static inline __attribute__((always_inline)) void multiply_tile(const Tile *t, int rows, int vectors) {
-    __m256 sums[ROWS][2] = {0}, zero = _mm256_setzero_ps();
+    Vector sums[ROWS][2] = {0};
     const float *a = t->a, *b = t->b;
     const ptrdiff_t down = t->a_down, right = t->a_right;
-    for (int i = 0; i < rows; i++) {
-        __builtin_prefetch(t->out + i * t->out_down + COLUMNS - 1);
-        if (t->finish == GATE) __builtin_prefetch(t->gate + i * t->gate_down + COLUMNS - 1);
-    }
+    for (int i = 0; i < rows; i++)
+        for (int j = vectors * LANES - 1; j > 0; j -= 16) {
+            __builtin_prefetch(t->out + i * t->out_down + j);
+            if (t->finish == GATE) __builtin_prefetch(t->gate + i * t->gate_down + j);
+        }
 #pragma GCC unroll 4
     for (ptrdiff_t k = t->depth; k; k--, a += right, b += COLUMNS) {
         for (int i = 0; i < rows; i++)
             for (int v = 0; v < vectors; v++)
-                sums[i][v] = _mm256_fmadd_ps(_mm256_set1_ps(a[i * down]), _mm256_load_ps(b + 8 * v), sums[i][v]);
+                sums[i][v] = VECTOR(fmadd)(VECTOR(set1)(a[i * down]), VECTOR(load)(b + LANES * v), sums[i][v]);
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int i = 0; i < rows; i++)
 #pragma GCC unroll 2
         for (int v = 0; v < vectors; v++) {
-            float *to = t->out + i * t->out_down + 8 * v;
-            ptrdiff_t count = t->columns - 8 * v;
-            __m256 x = sums[i][v];
-            if (t->finish == ADD) x = _mm256_add_ps(x, load(to, count));
-            if (t->finish == RELU) x = _mm256_max_ps(zero, x); /* this order keeps a NaN */
-            if (t->finish == GATE)
-                x = _mm256_and_ps(x, _mm256_cmp_ps(load(t->gate + i * t->gate_down + 8 * v, count), zero, _CMP_NLE_UQ));
-            if (count >= 8) _mm256_storeu_ps(to, x);
-            else memcpy(to, &(__m256[]){x}, count * sizeof(float));
+            float *to = t->out + i * t->out_down + LANES * v;
+            ptrdiff_t count = t->columns - LANES * v;
+            Vector x = sums[i][v];
+            if (t->finish == ADD) x = VECTOR(add)(x, load(to, count));
+            if (t->finish == RELU) x = VECTOR(max)(VECTOR(setzero)(), x); /* this order keeps a NaN */
+            if (t->finish == GATE) x = where_positive(load(t->gate + i * t->gate_down + LANES * v, count), x);
+            store(to, x, count);
         }
 }
 
-#define TILE_OF(rows) case rows: t->columns > 8 ? multiply_tile(t, rows, 2) : multiply_tile(t, rows, 1); break;
+#define TILE_OF(n) case n: if (n <= ROWS) t->columns > LANES ? multiply_tile(t, n, 2) : multiply_tile(t, n, 1); break;
 static void multiply_any_tile(const Tile *t, ptrdiff_t rows) {
-    switch (rows) { TILE_OF(1) TILE_OF(2) TILE_OF(3) TILE_OF(4) TILE_OF(5) TILE_OF(6) }
+    switch (rows) { TILE_OF(1) TILE_OF(2) TILE_OF(3) TILE_OF(4) TILE_OF(5) TILE_OF(6) TILE_OF(7) TILE_OF(8) }
 }
 
 /* Fetch one share of the rows of a that start at `row`. */
@@ -148,8 +136,8 @@ static void multiply(const Matrix *a, const Matrix *b, const Matrix *out, const 
             t.a = a->at + i * a->down, t.a_down = a->down, t.a_right = a->right;
             if (a->right != 1 && a->down == 1) { /* transposed: its columns lie a cache line or more apart */
                 for (ptrdiff_t k = 0; k < depth; k++)
-                    _mm256_store_ps(packed_a + 8 * k, load(t.a + k * a->right, a->rows - i));
-                t.a = packed_a, t.a_right = 8;
+                    VECTOR(store)(packed_a + LANES * k, load(t.a + k * a->right, a->rows - i));
+                t.a = packed_a, t.a_right = LANES;
             }
             for (ptrdiff_t j = 0, k = 0; j < count; j += COLUMNS, k += share) {
                 fetch_rows(a, i + ROWS, k, least(k + share, depth));

@@ -60,7 +60,7 @@ def accelerate(agent: Agent, backend: str, warn: Callable[[str], None]) -> str:
     if backend == "autograd" or device != "cpu" or ablated or pinned:
         return "autograd"
     _tune(agent, optimizers)
-    return "tuned" if native.library() else "tuned, without kernels"
+    return "tuned" if native.library() else native.WITHOUT_KERNELS
 
 
 def _tune(agent: Agent, optimizers: list[Any]) -> None:
