@@ -138,8 +138,12 @@ class MLP:
         transposed = self._matrices[0][:, :, first_row:].mT
         if self._may_choose_samples and not gradient.all():
             samples = np.flatnonzero(gradient)
-            result = np.empty((1, len(total), len(samples)), np.float32)
-            total[:, samples] += product(transposed, self._back_for(samples, gradient), result)[0]
+            # NumPy gathers far faster than it scatters, so the other samples read a last column of zeros.
+            result = np.zeros((1, len(total), len(samples) + 1), np.float32)
+            product(transposed, self._back_for(samples, gradient), result[:, :, :-1])
+            columns = np.full(total.shape[1], len(samples))
+            columns[samples] = np.arange(len(samples))
+            total += result[0].take(columns, axis=1, mode="wrap")
             return
         for index in reversed(range(len(self._space.hidden))):
             gradient = self._back_through(index, gradient)
