@@ -31,6 +31,14 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def build_kernels_first():
+    """A process tries once, and some tests take the compiler off the PATH."""
+    from ofenet_exp.tuned import native
+
+    native.build()
+
+
+@pytest.fixture(autouse=True, scope="session")
 def compose_built_in_choices_once():
     """Hydra takes longer to compose a run than a tiny run takes to train."""
     from ofenet_exp.sweep import conduct
