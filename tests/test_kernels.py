@@ -37,7 +37,7 @@ def inside_a_border(generator, shape, transposed=False):
 
 
 @pytest.mark.usefixtures("each_build")
-@settings(max_examples=300)
+@settings(max_examples=400)
 @given(
     sizes=st.tuples(*[st.integers(0, 70)] * 3),
     stacks=st.sampled_from([(1, 1), (3, 1), (1, 3), (2, 2)]),
