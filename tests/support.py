@@ -71,6 +71,10 @@ def train_here(root, *overrides, stop_after=None, sizes=TINY):
         calls += 1
         return "asked to stop" if stop_after is not None and calls > stop_after else None
 
+    return train_planned(planned, stop_reason)
+
+
+def train_planned(planned, stop_reason=lambda: None):
     planned.set_aside_if_restarted()
     with planned.run.lock():
         planned.enqueue()

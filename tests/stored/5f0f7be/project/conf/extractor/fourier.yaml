@@ -1,0 +1,3 @@
+# conf/extractor/fourier.yaml
+_target_: fourier.Fourier
+features: 16
