@@ -23,8 +23,8 @@ def _seconds(command: list[str], times: int) -> list[float]:
 
 
 def main() -> None:
-    from ofenet_exp.sweep.conduct import prepare
-    from ofenet_exp.sweep.flags import ConfigSource
+    from ofenet_exp.config.source import ConfigSource
+    from ofenet_exp.sweep.launch import prepare
 
     print(f"launch.py --help: {spread(_seconds([*LAUNCH, '--help'], 5))} s")
     with tempfile.TemporaryDirectory() as root:

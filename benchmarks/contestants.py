@@ -29,11 +29,11 @@ def repeating(step: Callable[[], object], steps_each: int = 1) -> Work:
     return work
 
 
-def open_stretch(cleanup: contextlib.ExitStack, *overrides: str) -> tuple[Any, Any]:
+def open_session(cleanup: contextlib.ExitStack, *overrides: str) -> tuple[Any, Any]:
     """A real run in a temporary folder, ready to advance, and its plan."""
-    from ofenet_exp.sweep.conduct import prepare
-    from ofenet_exp.sweep.flags import ConfigSource
-    from ofenet_exp.training.stretch import Stretch
+    from ofenet_exp.config.source import ConfigSource
+    from ofenet_exp.sweep.launch import prepare
+    from ofenet_exp.training.session import Session
 
     root = cleanup.enter_context(tempfile.TemporaryDirectory())
     base = [
@@ -45,9 +45,9 @@ def open_stretch(cleanup: contextlib.ExitStack, *overrides: str) -> tuple[Any, A
     (planned,) = prepare(ConfigSource(), [*base, *overrides])[0].runs
     cleanup.enter_context(planned.run.lock())
     planned.enqueue(launcher="benchmark")
-    stretch = Stretch(planned.run, lambda: None)
-    stretch.open(cleanup)
-    return stretch, planned
+    session = Session(planned.run, lambda: None, print)
+    session.open(cleanup)
+    return session, planned
 
 
 def fill(buffer: Any, transitions: int) -> None:
@@ -63,27 +63,27 @@ def peak_bytes() -> int:
 
 def warmed_up(cleanup: contextlib.ExitStack, device: str, overrides: list[str]) -> tuple[Any, Any]:
     quiet = ["train.eval_every=1e9", "extractor.pretrain_steps=500"]  # the peers do not evaluate either
-    stretch, planned = open_stretch(cleanup, f"device={device}", *quiet, *overrides)
-    while stretch.trainer.phase != "training":
-        stretch.advance()
-    return stretch, planned
+    session, planned = open_session(cleanup, f"device={device}", *quiet, *overrides)
+    while session.trainer.phase != "training":
+        session.advance()
+    return session, planned
 
 
 def product(cleanup: contextlib.ExitStack, device: str, overrides: list[str], stored: int = 0) -> Built:
-    stretch, planned = warmed_up(cleanup, device, overrides)
+    session, planned = warmed_up(cleanup, device, overrides)
     for _ in range(3):
-        stretch.advance()
+        session.advance()
     base = peak_bytes()
     if stored:
-        fill(stretch.trainer.agent.buffer, stored)
-        stretch.checkpoint()
+        fill(session.trainer.agent.buffer, stored)
+        session.checkpoint()
     spaces = planned.checked.spaces
     facts = {
         "flops": floor.step_flops(planned.config, spaces.obs_size, spaces.action_size),
         "base_bytes": base,
         "raw_bytes": 4 * stored * (2 * spaces.obs_size + spaces.action_size + 2),
     }
-    return repeating(stretch.advance), facts
+    return repeating(session.advance), facts
 
 
 def peer(cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = False) -> Built:

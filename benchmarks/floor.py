@@ -42,7 +42,7 @@ def matrix_rate(seconds: float, device: str) -> float:
     """FLOP/s of a large float32 product, by the fastest of torch's BLAS, NumPy's and our kernel."""
     import torch
 
-    from ofenet_exp.tuned import products as tuned
+    from ofenet_exp.backends.cpu import products as tuned
 
     size = 1024 if device == "cpu" else 8192
     a, b, out = (torch.randn(size, size, device=device) for _ in range(3))

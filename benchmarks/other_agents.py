@@ -23,13 +23,13 @@ _LEAST_STEPS = 200  # in one call, so that Stable-Baselines3's setting up is no 
 
 def ours(cleanup: contextlib.ExitStack, device: str, overrides: list[str]) -> Built:
     """Timed over whole cycles of collecting and learning."""
-    stretch, planned = warmed_up(cleanup, device, ["extractor=dummy", "train.steps=1e6", *overrides])
-    cycle = stretch.trainer.agent.steps_per_cycle
+    session, planned = warmed_up(cleanup, device, ["extractor=dummy", "train.steps=1e6", *overrides])
+    cycle = session.trainer.agent.steps_per_cycle
     steps = cycle * math.ceil(_LEAST_STEPS / cycle)
 
     def advance() -> None:
-        for _ in range(steps // stretch.trainer.num_envs):
-            stretch.advance()
+        for _ in range(steps // session.trainer.num_envs):
+            session.advance()
 
     advance()
     return repeating(advance, steps), {"config": planned.config, "steps": steps}

@@ -5,7 +5,7 @@ import io
 import time
 from typing import Any
 
-from benchmarks.contestants import fill, open_stretch
+from benchmarks.contestants import fill, open_session
 
 
 class Stopwatch:
@@ -29,15 +29,15 @@ def bookkeeping(device: str) -> None:
     useful = Stopwatch()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as cleanup:
         overrides = ["agent=sac", "extractor=dummy", "train.steps=10_000", "train.eval_episodes=1"]
-        stretch, _ = open_stretch(cleanup, f"device={device}", *overrides, "train.random_steps=300")
-        trainer = stretch.trainer
+        session, _ = open_session(cleanup, f"device={device}", *overrides, "train.random_steps=300")
+        trainer = session.trainer
         for name in ("act", "observe", "update"):
             useful.watch(trainer.agent, name)
         useful.watch(trainer.envs, "step")
         useful.watch(trainer.evaluated_policy, "act")
         useful.watch(trainer._evaluator.env, "step")
         began = time.perf_counter()
-        stretch.train()
+        session.train()
         total = time.perf_counter() - began
     share = 1 - useful.seconds / total
     print(f"Logging, evaluation bookkeeping and checkpoints: {share:.2%} of {total:.0f} s of SAC")
@@ -45,11 +45,11 @@ def bookkeeping(device: str) -> None:
 
 def humanoid_checkpoint(device: str) -> None:
     with contextlib.redirect_stdout(io.StringIO()), contextlib.ExitStack() as cleanup:
-        stretch, _ = open_stretch(cleanup, f"device={device}", "env=humanoid")
+        session, _ = open_session(cleanup, f"device={device}", "env=humanoid")
         for stored in (990_000, 1_000_000):
-            stretch.advance()
-            fill(stretch.trainer.agent.buffer, stored)
+            session.advance()
+            fill(session.trainer.agent.buffer, stored)
             began = time.perf_counter()
-            stretch.checkpoint()
+            session.checkpoint()
             seconds = time.perf_counter() - began
     print(f"A checkpoint of REDQ + OFENet at 1M Humanoid transitions, 10k of them new: {seconds:.2f} s")

@@ -1,4 +1,4 @@
-# The sizes that a task has unless its own file or the agent's says otherwise: SAC's and OFENet's papers'.
+# The sizes that a task has unless its own file or another choice's says otherwise: SAC's and OFENet's papers'.
 # A preset acts only through the keys that refer to it, and is not stored with a run.
 steps: 1_000_000
 random_steps: 10_000
@@ -17,6 +17,7 @@ pretrain_steps: 10_000
 target_dim: all
 frame_stack: 4
 redq_target_entropy: auto
+small_task: false  # whether these sizes would be too small for another env.id
 # These three are read from files only, not from the command line.
 tuned_as: null  # the task whose values the agents take, where it is not the chosen one
 extractor: ofenet  # unless that group is chosen

@@ -1,4 +1,4 @@
-"""The `ofenet` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+"""The `ofenet` command. A subcommand is a module of `commands`, with `add_arguments` and `run`."""
 
 import argparse
 import importlib
@@ -10,27 +10,27 @@ from ofenet_exp.errors import UsageError
 
 # Imported only when called, so that no command waits for another's libraries.
 _COMMANDS = {
-    "status": ("ofenet_exp.sweep.status", "show each run's state, and the arms' results"),
-    "cancel": ("ofenet_exp.sweep.cancel", "stop a sweep; its runs stay resumable"),
-    "prune": ("ofenet_exp.sweep.prune", "free the replay buffers of finished runs"),
-    "sync": ("ofenet_exp.sweep.sync", "send runs to wandb, and save a workspace that compares the arms"),
-    "report": ("ofenet_exp.report.command", "write tables, figures and a page from runs and score CSVs"),
-    "eval": ("ofenet_exp.training.playback", "play a saved policy, and record a video"),
+    "status": "show each run's state, and the arms' results",
+    "cancel": "stop a sweep; its runs stay resumable",
+    "prune": "free the replay buffers of finished runs",
+    "sync": "send runs to wandb, and save a workspace that compares the arms",
+    "report": "write tables, figures and a page from runs and score CSVs",
+    "eval": "play a saved policy, and record a video",
 }
 
 
 def _dispatch(argv: list[str]) -> int:
     if argv[:1] == ["launch"]:  # Hydra's grammar, not argparse's
-        from ofenet_exp.sweep.launch import launch
+        from ofenet_exp.commands import launch
 
-        return launch(argv[1:])
+        return launch.run(argv[1:])
     parser = argparse.ArgumentParser(prog="ofenet", description="Run, follow and report OFENet experiments.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("launch", help="start or continue a run or a sweep")
-    for name, (module_name, summary) in _COMMANDS.items():
+    for name, summary in _COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
         if argv[:1] == [name]:
-            module = importlib.import_module(module_name)
+            module = importlib.import_module(f"ofenet_exp.commands.{name}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     args = parser.parse_args(argv)

@@ -84,7 +84,12 @@ Play = Callable[[Callable[[np.ndarray], np.ndarray]], Iterator[list[Transition]]
 
 
 class _Configurable(nn.Module, ABC):
-    """Checkpoints hold every parameter, every buffer, and every attribute that has a `state_dict`."""
+    """Checkpoints hold every parameter, every buffer, and every attribute that has a `state_dict`.
+
+    A class that is renamed keeps its runs by setting `stored_name`, and for its attributes `stored_as`.
+    """
+
+    auto_from_preset: Sequence[str] = ()  # settings whose `auto` stands for the preset's key of that name
 
     @staticmethod
     def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
@@ -106,7 +111,23 @@ class Extractor(_Configurable):
     pretrain_steps = 0
     updates_per_step = 0
     trained_by_agent = False
-    reads_images = False  # its setting `frame_stack`, if it has one, says how many at a time
+    reads_images = False
+    auto_from_preset: Sequence[str] = ("target_dim",)
+    # For `extractor.pretrained`: settings that change what weights mean, and weights that need not fit.
+    transfer_must_match: Sequence[str] = ("activation", "block")
+    transfer_may_skip = "head."
+
+    @classmethod
+    def frames_read(cls, settings: Settings) -> int | None:
+        """How many images it sees at a time; None if it reads vectors."""
+        return settings.get("frame_stack", 1) if cls.reads_images else None
+
+    @staticmethod
+    def check_warm_up(settings: Settings, random_steps: int) -> str | None:
+        """Why so few random steps will not do, and the remedy."""
+        if random_steps or not settings.get("pretrain_steps"):
+            return None
+        return "the extractor would have nothing to pretrain on. Raise it, or set extractor.pretrain_steps=0."
 
     @abstractmethod
     def encode(self, obs: Tensor) -> Tensor: ...
@@ -146,7 +167,9 @@ class Agent(_Configurable):
     policy: Policy
     continuous_actions = True
     discrete_actions = False
-    steps_per_cycle = 1  # environment steps from one bout of learning to the next, for estimates of time
+    # For estimates of time: the steps from one bout of learning to the next, and what `diagnose` plays.
+    steps_per_cycle = 1
+    diagnosis_episodes = 0
 
     @property
     def extractor(self) -> Extractor:
@@ -156,6 +179,16 @@ class Agent(_Configurable):
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
         """The size of the agent's buffer after this many steps."""
         return 0
+
+    @staticmethod
+    def steps_before_learning(settings: Settings, num_envs: int) -> int:
+        """Those that it collects after the random ones, before its first update."""
+        return 0
+
+    @staticmethod
+    def widened_to(settings: Settings, width: int) -> dict[str, Any]:
+        """The settings that make its hidden layers this wide, for `agent.widen_to_match`."""
+        return {"hidden": [width] * len(settings["hidden"])} if "hidden" in settings else {}
 
     @abstractmethod
     def act(self, obs: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True, scope="session")
 def build_kernels_first():
     """A process tries once, and some tests take the compiler off the PATH."""
-    from ofenet_exp.tuned import native
+    from ofenet_exp.backends.cpu import native
 
     native.build()
 
@@ -41,9 +41,9 @@ def build_kernels_first():
 @pytest.fixture(autouse=True, scope="session")
 def compose_built_in_choices_once():
     """Hydra takes longer to compose a run than a tiny run takes to train."""
-    from ofenet_exp.sweep import conduct
-    from ofenet_exp.sweep.compose import Composer
-    from ofenet_exp.sweep.flags import ConfigSource
+    from ofenet_exp.config import request
+    from ofenet_exp.config.compose import Composer
+    from ofenet_exp.config.source import ConfigSource
 
     shared = Composer(ConfigSource())
 
@@ -54,5 +54,5 @@ def compose_built_in_choices_once():
         return fresh
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(conduct, "Composer", composer)
+        patch.setattr(request, "Composer", composer)
         yield

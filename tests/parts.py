@@ -3,44 +3,53 @@
 import functools
 
 import numpy as np
+import pytest
 import torch
 
 from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.backends.blueprint import Blueprint, Part
+from ofenet_exp.backends.choice import build_agent
+from ofenet_exp.config.signatures import signature_of
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Setup, Spaces, Transition
 from ofenet_exp.nets.optimizer import Optimizer
+from ofenet_exp.training.state import agent_state
+
+
+def optim_part(optimizer):
+    options = dict(optimizer)
+    kind = options.pop("kind", torch.optim.Adam)
+    adam = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+    defaults = {torch.optim.SGD: {}, torch.optim.RMSprop: {"alpha": 0.9, "eps": 1e-5}}.get(kind, adam)
+    return Part(kind, {"lr": 3e-4, **defaults, **options})
 
 
 def make_setup(
     obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), max_transitions=1000, **spaces
 ):
-    options = dict(optimizer)
-    kind = options.pop("kind", torch.optim.Adam)
-    adam = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
-    defaults = {torch.optim.SGD: {}, torch.optim.RMSprop: {"alpha": 0.9, "eps": 1e-5}}.get(kind, adam)
-    factory = functools.partial(Optimizer, kind, {"lr": 3e-4, **defaults, **options})
+    factory = functools.partial(Optimizer, *optim_part(optimizer))
     return Setup(
         Spaces(obs_size, action_size, **spaces), factory, torch.device(device), num_envs, max_transitions
     )
 
 
-def make_agent(
+def make_blueprint(
     kind=REDQ, *, ofenet=None, obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), **settings
 ):
-    torch.manual_seed(0)
-    setup = make_setup(
-        obs_size,
-        action_size,
-        num_envs,
-        device,
-        optimizer,
-        discrete=settings.pop("discrete", not kind.continuous_actions),
-    )
-    small = {"layers": 2, "units": 4, "batch_size": 8}
-    extractor = Dummy(setup) if ofenet is None else OFENet(setup, **{**small, **ofenet})
+    spaces = Spaces(obs_size, action_size, settings.pop("discrete", not kind.continuous_actions))
+    small = signature_of(OFENet, 1).defaults | {"layers": 2, "units": 4, "batch_size": 8}
+    extractor = Part(Dummy, {}) if ofenet is None else Part(OFENet, small | ofenet)
     small = {"n_critics": 4, "utd": 3, "batch_size": 8} if kind is REDQ else {}
-    return kind(setup, extractor, **{"hidden": [8, 8], **small, **settings}).to(device)
+    agent = Part(kind, {"hidden": [8, 8], **small, **settings})
+    return Blueprint(agent, extractor, optim_part(optimizer), spaces, torch.device(device), num_envs, 1000)
+
+
+def make_agent(kind=REDQ, *, backend="autograd", **settings):
+    torch.manual_seed(0)
+    agent, taken = build_agent(make_blueprint(kind, **settings), backend, pytest.fail)
+    assert taken.startswith({"auto": "tuned"}.get(backend, backend))
+    return agent
 
 
 def interact(agent, steps, envs=1, obs_size=3):
@@ -68,3 +77,14 @@ def fill(agent, steps):
         terminated, truncated = generator.random((2, envs)) < 0.1
         agent.observe(Transition(obs, action, reward, next_obs, terminated, truncated, first=ended))
         ended = terminated | truncated
+
+
+def learned(agent):
+    """Weights, statistics and Adam's moments; after one step the first moment is the gradient, scaled."""
+    state = agent_state(agent)
+    moments = {
+        name: {index: entry for index, entry in part["state"].items() if entry["step"]}
+        for name, part in state["parts"].items()
+        if "state" in part
+    }
+    return state["weights"], moments

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
+from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.metrics import read_metrics
-from ofenet_exp.sweep.conduct import prepare
-from ofenet_exp.sweep.flags import ConfigSource
-from ofenet_exp.training.stretch import train
+from ofenet_exp.sweep.launch import prepare
+from ofenet_exp.training.session import train
 
 CHECKOUT = Path(__file__).parents[1]
 # Launches start here, so that `toy_envs` and `toy_parts` are modules in the user's folder.
@@ -57,6 +57,12 @@ def tiny(agent, extractor):
     return [*sizes, f"agent={agent}", f"extractor={extractor}", "agent.hidden=[8,8]", *_TINY_AGENTS[agent]]
 
 
+def task(discrete, extractor):
+    if discrete:
+        return ["env=catch" if extractor == "cnn" else "env=cartpole"]
+    return ["env=gym", "env.id=toy_envs:Painted-v0"] if extractor == "cnn" else ["env=pendulum"]
+
+
 def plan(root, *overrides, source=None):
     return prepare(source or ConfigSource(), [f"root={root}", *overrides])[0]
 
@@ -78,7 +84,7 @@ def train_planned(planned, stop_reason=lambda: None):
     planned.set_aside_if_restarted()
     with planned.run.lock():
         planned.enqueue()
-        train(planned.run, stop_reason)
+        train(planned.run, stop_reason, print)
     return planned.run
 
 

@@ -3,11 +3,10 @@
 import re
 
 import pytest
-from support import CHECKOUT, assert_same_run, plan
+from support import CHECKOUT, assert_same_run, plan, train_planned
 
 from ofenet_exp import load_policy
-from ofenet_exp.sweep.flags import ConfigSource
-from ofenet_exp.training.stretch import train
+from ofenet_exp.config.source import ConfigSource
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
@@ -31,10 +30,7 @@ def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, par
         overrides = ["env=slider", "device=cpu", "train.random_steps=20", "extractor.pretrain_steps=5"]
         overrides += [*parts.split(), f"train.steps={steps}", "train.eval_episodes=1"]
         (planned,) = plan(tmp_path / name, *overrides, source=ConfigSource(extra=tmp_path / "conf")).runs
-        with planned.run.lock():
-            planned.enqueue()
-            train(planned.run)
-        return planned.run
+        return train_planned(planned)
 
     train_until("cut", 33)
     run = train_until("cut", 60)

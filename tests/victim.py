@@ -6,7 +6,7 @@ import signal
 
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.metrics import read_metrics
-from ofenet_exp.training.stretch import train
+from ofenet_exp.training.session import train
 
 
 def _train_until_killed(path, step):
@@ -17,14 +17,14 @@ def _train_until_killed(path, step):
             os.kill(os.getpid(), signal.SIGKILL)
 
     with run.lock():
-        train(run, strike)
+        train(run, strike, print)
 
 
 def kill_at(planned, step):
     with planned.run.lock():
         planned.enqueue()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["ofenet_exp.training.stretch", "torch._dynamo"])
+    context.set_forkserver_preload(["ofenet_exp.training.session", "torch._dynamo"])
     victim = context.Process(target=_train_until_killed, args=(planned.run.path, step))
     victim.start()
     victim.join(120)

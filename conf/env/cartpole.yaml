@@ -1,6 +1,7 @@
 id: CartPole-v1
 preset:
   tuned_as: cartpole
+  small_task: true
   steps: 50_000
   random_steps: 1_000
   hidden: [64, 64]

@@ -2,6 +2,7 @@
 id: Pendulum-v1
 preset:
   tuned_as: pendulum
+  small_task: true
   steps: 2_500
   random_steps: 500
   eval_every: 250

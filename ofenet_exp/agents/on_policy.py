@@ -111,6 +111,10 @@ class OnPolicy(Agent):
         replayed = 0 if spaces.image else min(settings["buffer_size"], steps)
         return ReplayBuffer.bytes_for(spaces, replayed) + Rollout.bytes_for(spaces, settings["rollout_steps"])
 
+    @staticmethod
+    def steps_before_learning(settings: Settings, num_envs: int) -> int:
+        return settings["rollout_steps"] * num_envs
+
     @property
     def rate_share(self) -> float:
         return rate_share(self.steps.count, self.decay_steps)

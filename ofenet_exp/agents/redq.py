@@ -72,7 +72,8 @@ class REDQ(OffPolicy):
         self.n_critics, self.n_target_critics, self.utd = n_critics, n_target_critics, utd
         self.actor_value, self.batch_size, self.n_step = actor_value, batch_size, n_step
         self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
-        self.learn_alpha, self.q_bias_episodes = learn_alpha, q_bias_episodes
+        self.learn_alpha = learn_alpha
+        self.q_bias_episodes = self.diagnosis_episodes = q_bias_episodes
         self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
         self._everyone = torch.arange(n_critics, device=self.device).expand(utd, -1)
 

@@ -28,16 +28,12 @@ class Optimizer:
 
     @property
     def engine(self) -> Any:
-        """Built on first use: torch's first optimiser takes seconds, and the tuned path brings its own."""
+        """Built on first use: torch's first optimiser takes seconds, and a flat one needs none."""
         if self._engine is None:
             on_gpu = self.parameters[0].is_cuda and self.kind in (torch.optim.Adam, torch.optim.AdamW)
             defaults = {"fused": True} if on_gpu else {}
             self._engine = self.kind(self.parameters, **{**defaults, **self.options})
         return self._engine
-
-    @engine.setter
-    def engine(self, engine: Any) -> None:
-        self._engine = engine
 
     def minimize(self, loss: Tensor, max_norm: float | None = None, lr_share: float = 1.0) -> None:
         for parameter in self.parameters:

@@ -4,11 +4,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ofenet_exp.report.aggregate import Aggregate
-from ofenet_exp.report.common_step import arm_ends
-from ofenet_exp.report.comparison import Comparison
-from ofenet_exp.report.estimates import FEW_SEEDS
-from ofenet_exp.report.trials import BROKEN, Trial, clean_label
+from ofenet_exp.report.inputs.trials import BROKEN, Trial, clean_label
+from ofenet_exp.report.statistics.aggregate import Aggregate
+from ofenet_exp.report.statistics.common_step import arm_ends
+from ofenet_exp.report.statistics.comparison import Comparison
+from ofenet_exp.report.statistics.estimates import FEW_SEEDS
 from ofenet_exp.report.wording import listed, seeds_named
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.report.aggregate import Aggregate, aggregate
-from ofenet_exp.report.arms import ArmsFile, choose_baseline, line_up, read_arms_file
 from ofenet_exp.report.caveats import find_caveats, scaling_note
-from ofenet_exp.report.comparison import Comparison, compare
-from ofenet_exp.report.run_folders import read_runs
-from ofenet_exp.report.score_files import read_scores
-from ofenet_exp.report.trials import clean_label, merge_repeats
+from ofenet_exp.report.inputs.arms import ArmsFile, choose_baseline, line_up, read_arms_file
+from ofenet_exp.report.inputs.run_folders import read_runs
+from ofenet_exp.report.inputs.score_files import read_scores
+from ofenet_exp.report.inputs.trials import clean_label, merge_repeats
+from ofenet_exp.report.statistics.aggregate import Aggregate, aggregate
+from ofenet_exp.report.statistics.comparison import Comparison, compare
 from ofenet_exp.report.verdict import Verdict, judge
 from ofenet_exp.runs.folder import find_runs
 

@@ -10,6 +10,12 @@ PAGE = "index.html"
 SIGNATURE = "ofenet report"
 
 
+def default_folder(paths: Sequence[Path]) -> Path:
+    if len(paths) != 1 or not paths[0].is_dir():
+        raise UsageError("Say where to write the report, with --out DIR. Only a single folder has a default.")
+    return paths[0] / "report"
+
+
 def write_files(
     out: Path, files: Mapping[str, bytes], optional: Collection[str], inputs: Sequence[Path]
 ) -> None:

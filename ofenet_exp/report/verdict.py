@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ofenet_exp.report.aggregate import Aggregate
-from ofenet_exp.report.comparison import Comparison
-from ofenet_exp.report.estimates import FEW_SEEDS, LEVEL, Estimate, welch_difference
-from ofenet_exp.report.trials import BROKEN, UNFINISHED
+from ofenet_exp.report.inputs.trials import BROKEN, UNFINISHED
+from ofenet_exp.report.statistics.aggregate import Aggregate
+from ofenet_exp.report.statistics.comparison import Comparison
+from ofenet_exp.report.statistics.estimates import FEW_SEEDS, LEVEL, Estimate, welch_difference
 from ofenet_exp.report.wording import SCORE_DECIMALS, at_steps, listed, number, return_decimals
 from ofenet_exp.text import counted
 

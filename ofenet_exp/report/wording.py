@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from ofenet_exp.report.comparison import Comparison
-from ofenet_exp.report.estimates import Estimate
+from ofenet_exp.report.statistics.comparison import Comparison
+from ofenet_exp.report.statistics.estimates import Estimate
 
 SCORE_DECIMALS = 3
 

@@ -11,7 +11,7 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.rows import Rows
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.row_store import RowStore
-from ofenet_exp.runs.sealed import Damaged, pack, read_sealed, unpack, write_sealed
+from ofenet_exp.runs.state_file import Damaged, pack, read_state, unpack, write_state
 
 
 class Checkpoints:
@@ -39,7 +39,7 @@ class Checkpoints:
 
         tensors: dict[str, Tensor] = {}
         try:
-            write_sealed(path, pack(state, "state", tensors, save_rows), tensors)
+            write_state(path, pack(state, "state", tensors, save_rows), tensors)
         except OSError:
             self._discard_uncommitted(files)  # on a full disk, leave room to record the failure
             raise
@@ -85,6 +85,6 @@ class Checkpoints:
             self._files |= RowStore.files(index)
             return self._store(index["name"]).load(index)
 
-        state = unpack(*read_sealed(path), load_rows)
+        state = unpack(*read_state(path), load_rows)
         self._number = int(path.stem)
         return state

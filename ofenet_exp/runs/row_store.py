@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ofenet_exp.rows import Rows
 from ofenet_exp.runs.files import write_atomically
-from ofenet_exp.runs.sealed import Damaged
+from ofenet_exp.runs.state_file import Damaged
 
 SEGMENT_BYTES = 16 << 20
 

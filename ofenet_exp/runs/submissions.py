@@ -7,7 +7,7 @@ which is on disk before `sbatch` is called: an id would be lost with a killed su
 import contextlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -65,12 +65,12 @@ class Submission:
 
 
 @contextlib.contextmanager
-def turn(sweep: Path) -> Iterator[BinaryIO]:
+def turn(sweep: Path, say: Callable[[str], None]) -> Iterator[BinaryIO]:
     """One process at a time submits or cancels a sweep's jobs."""
     path = sweep / FOLDER / ".lock"
     path.parent.mkdir(parents=True, exist_ok=True)
     if not (lock := locks.acquire(path, wait_s=1)):
-        print("Waiting for another command that is submitting or cancelling this sweep.", flush=True)
+        say("Waiting for another command that is submitting or cancelling this sweep.")
         lock = locks.acquire(path, wait_s=_TURN_SECONDS)
     if not lock:
         raise UsageError(f"Another command has held {path} for {_TURN_SECONDS} s. End it, and try again.")

@@ -1,1 +1,1 @@
-"""From a command line to finished runs: composing, checking, planning and launching."""
+"""A sweep from start to end, as functions that return values: plan, estimate, launch, conclude."""

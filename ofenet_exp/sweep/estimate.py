@@ -14,12 +14,11 @@ import psutil
 import torch
 
 from ofenet_exp.errors import Diverged
+from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.runs.identity import arm_settings
 from ofenet_exp.runs.row_store import SEGMENT_BYTES
-from ofenet_exp.sweep.plan import Plan, PlannedRun
-from ofenet_exp.text import counted, duration, size
 from ofenet_exp.training.assemble import choose_device
-from ofenet_exp.training.stretch import use_threads
+from ofenet_exp.training.session import use_threads
 from ofenet_exp.training.trainer import Trainer
 
 _BUDGET_SECONDS = 4.0
@@ -32,10 +31,25 @@ class Costs:
     """Seconds for one of each, and bytes."""
 
     random_step: float
-    pretrain_update: float
+    pretraining: float
     training_step: float
     evaluation_episode: float
+    diagnosis_episodes: int
     weight_bytes: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    workloads: int
+    timed: int  # the others are taken to cost what the most similar timed one does
+    on_gpu: bool
+    seconds: list[float]  # of each run
+    memory_bytes: int  # of the largest
+    disk_bytes: int
+
+
+class NoEstimate(Exception):
+    """The message says why."""
 
 
 def _seconds_each(work: Callable[[], object]) -> float:
@@ -65,8 +79,9 @@ def _measure(planned: PlannedRun) -> Costs:
         obs = trainer.envs.obs[:1]
         evaluation_step = random_step + _seconds_each(lambda: trainer.evaluated_policy.act(obs))
         weight_bytes = sum(parameter.nbytes for parameter in trainer.agent.parameters())
+        evaluation = evaluation_step * trainer.episode_limit, trainer.agent.diagnosis_episodes
         return Costs(
-            random_step, pretraining, training_step, evaluation_step * trainer.episode_limit, weight_bytes
+            random_step, extractor.pretrain_steps * pretraining, training_step, *evaluation, weight_bytes
         )
 
 
@@ -85,10 +100,10 @@ def _seconds(planned: PlannedRun, costs: Costs) -> float:
     train, step = planned.config["train"], planned.step
     steps, random_steps = train["steps"], train["random_steps"]
     pretrains = step <= random_steps <= steps
-    episodes = train["eval_episodes"] + planned.config["agent"].get("q_bias_episodes", 0)
+    episodes = train["eval_episodes"] + costs.diagnosis_episodes
     return (
         max(0, min(steps, random_steps) - step) * costs.random_step
-        + pretrains * planned.config["extractor"].get("pretrain_steps", 0) * costs.pretrain_update
+        + pretrains * costs.pretraining
         + max(0, steps - max(step, random_steps)) * costs.training_step
         + max(1, -((step - steps) // train["eval_every"])) * episodes * costs.evaluation_episode
     )
@@ -110,7 +125,7 @@ def wall_seconds(seconds: list[float], at_once: int) -> float:
     return max(free_at)
 
 
-def estimate(plan: Plan, at_once: int) -> str:
+def estimate(plan: Plan) -> Estimate:
     workloads = [_workload(planned) for planned in plan.pending]
     examples = dict(zip(workloads, plan.pending, strict=True))
     # Agents and extractors differ most, so one of each pair is timed however long that takes.
@@ -126,9 +141,11 @@ def estimate(plan: Plan, at_once: int) -> str:
         except Diverged:
             continue
         except Exception as error:
-            return f"No estimate: a trial of {examples[key].run.arm} raised {type(error).__name__}: {error}"
+            raise NoEstimate(
+                f"a trial of {examples[key].run.arm} raised {type(error).__name__}: {error}"
+            ) from error
     if not measured:
-        return "No estimate: every trial diverged in its first steps."
+        raise NoEstimate("every trial diverged in its first steps.")
 
     def costs_of(key: str, planned: PlannedRun) -> Costs:
         """An arm that was not timed takes its nearest timed relative."""
@@ -141,14 +158,7 @@ def estimate(plan: Plan, at_once: int) -> str:
     seconds = [_seconds(*pair) for pair in costed]
     base = psutil.Process().memory_info().rss
     memory = max(base + planned.checked.storage_bytes() + 4 * costs.weight_bytes for planned, costs in costed)
-    where = "GPU" if torch.cuda.is_available() and plan.shared["device"] != "cpu" else "CPU"
-    lines = [
-        f"Estimate, from timing {len(measured)} of {counted(len(examples), 'workload')} on this {where}:",
-        f"  time    {duration(sum(seconds))} in all, {duration(max(seconds))} for the longest run; "
-        f"about {duration(wall_seconds(seconds, at_once))} with {at_once} at once",
-        f"  memory  {size(memory)} for the largest run",
-        f"  disk    {size(sum(_disk_bytes(*pair) for pair in costed))}",
-    ]
-    if len(measured) < len(examples):
-        lines.append("  The others are taken to cost what the most similar timed one does.")
-    return "\n".join(lines)
+    on_gpu = torch.cuda.is_available() and plan.shared["device"] != "cpu"
+    return Estimate(
+        len(examples), len(measured), on_gpu, seconds, memory, sum(_disk_bytes(*p) for p in costed)
+    )

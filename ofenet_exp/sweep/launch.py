@@ -1,37 +1,58 @@
-"""`ofenet launch`: read the flags, then show the config or carry out the sweep."""
+"""Preparing a sweep, launching it, and concluding it."""
 
-import argparse
-import os
-import sys
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ofenet_exp.sweep.flags import help_text, parse_flags, version_text
-from ofenet_exp.sweep.startup import quick_imports
-
-
-def launch(argv: list[str]) -> int:
-    # Each branch imports what it needs: Hydra takes a while, and torch takes seconds.
-    flags = parse_flags(argv)
-    if flags.help or flags.version:
-        print(help_text(flags.source) if flags.help else version_text())
-        return 0
-    if flags.info or flags.hydra_help or flags.shell_completion or flags.cfg in ("hydra", "all"):
-        return _hand_to_hydra(argv, flags)
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for the user's own environments and classes
-    if flags.cfg:
-        from ofenet_exp.sweep.expand import show_config
-
-        print(show_config(flags.source, flags.overrides, flags.resolve, flags.package), end="")
-        return 0
-    with quick_imports():
-        from ofenet_exp.sweep.conduct import conduct
-
-    return conduct(flags.source, flags.overrides, flags.multirun)
+from ofenet_exp.backends.cpu import native
+from ofenet_exp.config.request import read_request
+from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.errors import UsageError
+from ofenet_exp.launchers.local import LocalLauncher
+from ofenet_exp.launchers.plan import Plan
+from ofenet_exp.runs.folder import Run, Status
+from ofenet_exp.sweep.plan import make_plan
+from ofenet_exp.tracking import mirror, settings
+from ofenet_exp.training.assemble import part_of
 
 
-def _hand_to_hydra(argv: list[str], flags: argparse.Namespace) -> int:
-    import hydra
+def prepare(source: ConfigSource, words: list[str], multirun: bool = True) -> tuple[Plan, Any]:
+    """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
+    plan = make_plan(read_request(source, words, multirun))
+    kind, options = part_of(plan.shared["launcher"])
+    launcher = kind(**options)
+    if problems := [*plan.problems, *settings.problems(plan.shared), *launcher.check(plan)]:
+        raise UsageError(*problems)
+    return plan, launcher
 
-    sys.argv[1:] = argv
-    hydra.main(str(flags.source.path), flags.source.name, version_base="1.3")(lambda config: None)()
-    return 0
+
+def launch(plan: Plan, launcher: Any) -> int | None:
+    """None once the runs have ended. Otherwise they were stopped or are in SLURM, and this is a status."""
+    plan.claim_folders()
+    plan.study.write_names(plan.sweep)
+    if not plan.pending:
+        return None
+    is_local = isinstance(launcher, LocalLauncher)
+    if trouble := native.build().trouble if is_local else native.build_for_other_nodes():
+        plan.watcher.say(f"note: {trouble}")
+    if not is_local:  # each of its workers starts a mirror of its own
+        return launcher.launch(plan)
+    runs, set_aside = [p.run for p in plan.runs], [p.replaces for p in plan.runs if p.replaces]
+    with mirror.for_sweep(plan.shared, runs, plan.watcher.warn, set_aside) as shared:
+        status = launcher.launch(plan)
+        shared.hurried = lambda: status is not None
+    return status
+
+
+class Outcome(NamedTuple):
+    statuses: dict[Run, Status]
+    report: Path | UsageError | OSError  # its page, or why there is none
+
+
+def conclude(plan: Plan) -> Outcome:
+    from ofenet_exp.report.publish import write_report  # SciPy and Matplotlib need not delay a launch
+
+    statuses = {planned.run: planned.run.status() for planned in plan.runs}
+    try:
+        return Outcome(statuses, write_report([plan.sweep]))
+    except (UsageError, OSError) as error:
+        return Outcome(statuses, error)

@@ -1,116 +1,38 @@
 """What a launch has to do, given the runs that it asks for and those already on disk."""
 
 import contextlib
-import json
 import os
 import shlex
-import uuid
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
 
+from ofenet_exp.config.checks import Checked
+from ofenet_exp.config.classes import as_of_today
+from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import locks, submissions
+from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
+from ofenet_exp.runs import submissions
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
-from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_label, flatten, show
-from ofenet_exp.sweep.checks import Checked
-from ofenet_exp.sweep.sections import with_later_keys
-from ofenet_exp.sweep.study import Study
-from ofenet_exp.text import counted
+from ofenet_exp.runs.identity import arm_folder_name, arm_hash, flatten, show
 
-Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
 _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
 
 
-@dataclass(frozen=True)
-class PlannedRun:
-    run: Run
-    checked: Checked
-    action: Action
-    step: int = 0  # where it stands
-    replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
-
-    @property
-    def config(self) -> Config:
-        return self.checked.config
-
-    def is_settled(self) -> bool:
-        """Whether there is nothing to train, as the disk stands now."""
-        status = self.run.recorded_status()
-        if self.action == "restarted" and status.get("uid") == self.replaces:
-            return False
-        reached = status["state"] == "finished" and status["step"] >= self.config["train"]["steps"]
-        return reached or status["state"] == "diverged"
-
-    def set_aside_if_restarted(self) -> None:
-        """Only the very run that the plan saw, so that two launchers do not set aside each other's work."""
-        if self.action != "restarted" or not self.run.exists():
-            return
-        if lock := self.run.lock(wait_s=1):
-            with lock:
-                if self.run.recorded_status().get("uid") == self.replaces:
-                    self.run.set_aside()
-
-    def enqueue(self, **owner: Any) -> None:
-        """Freeze the settings and mark the run as queued by its owner. The caller holds the run's lock."""
-        self.run.freeze({key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")})
-        self.run.log_path.touch()
-        self.run.mark(
-            "queued",
-            uid=self.run.recorded_status().get("uid") or uuid.uuid4().hex[:16],
-            env=self.config["env"]["id"],
-            # As text where strict JSON has no such number, as for inf.
-            label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
-            steps=self.config["train"]["steps"],
-            **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
-        )
-
-
-@dataclass
-class Plan:
-    sweep: Path
-    runs: list[PlannedRun] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    study: Study = field(default_factory=Study)
-
-    @property
-    def shared(self) -> Config:
-        """The settings of the first run, for those keys that a sweep cannot vary."""
-        return self.runs[0].config
-
-    @property
-    def pending(self) -> list[PlannedRun]:
-        return [planned for planned in self.runs if planned.action not in ("finished", "diverged")]
-
-    def claim_folders(self) -> None:
-        """Another launcher may have typed a new arm differently, and made its folder under another label."""
-        self.sweep.mkdir(parents=True, exist_ok=True)
-        with locks.acquire(self.sweep / ".planning.lock", wait_s=60) or contextlib.nullcontext():
-            made = {folder.name.rpartition("-")[2]: folder for folder in self.sweep.glob("*-*/")}
-            for index, planned in enumerate(self.runs):
-                if planned.action == "new" and not planned.run.path.parent.exists():
-                    folder = made.setdefault(planned.run.arm.rpartition("-")[2], planned.run.path.parent)
-                    folder.mkdir(exist_ok=True)
-                    self.runs[index] = replace(planned, run=Run(folder / planned.run.path.name))
-
-    def describe(self) -> str:
-        counts = Counter(planned.action for planned in self.runs)
-        always: tuple[Action, ...] = ("new", "resumed", "finished")
-        parts = [f"{counts[action]:,} {action}" for action in dict.fromkeys([*always, *counts])]
-        arms = counted(len({planned.run.arm for planned in self.runs}), "arm")
-        return f"Plan: {counted(len(self.runs), 'run')} in {arms}: {', '.join(parts)}. Folder: {self.sweep}"
-
-
-def _stored_arms(sweep: Path) -> dict[str, str]:
+def _stored_arms(sweep: Path, requested: list[Checked]) -> dict[str, str]:
     """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
+    targets: dict[str, str] = {}
+    for config in (checked.config for checked in requested):
+        targets |= {
+            config[group]["_target_"]: config[group]["_target_"] for group in ("agent", "extractor", "optim")
+        }
+        targets |= {
+            name: config[group]["_target_"]
+            for group, name in config["origin"].get("stored_names", {}).items()
+        }
     arms: dict[str, str] = {}
     for folder in sorted(sweep.glob("*/")):
         for run in map(Run, folder.glob("seed*")):
             with contextlib.suppress(UsageError, KeyError, TypeError):
-                arms[arm_hash(with_later_keys(run.config()))] = folder.name
+                arms[arm_hash(as_of_today(run.config(), targets))] = folder.name
                 break
         else:
             arms.setdefault(folder.name.rpartition("-")[2], folder.name)
@@ -184,12 +106,12 @@ def _check_folder(sweep: Path, config: Config) -> list[str]:
     return [f"root={config['root']}: {existing} is not a folder that you can write to. Choose another root."]
 
 
-def make_plan(requested: Iterable[Checked]) -> Plan:
+def make_plan(request: Request) -> Plan:
     """Changes nothing on disk. Runs that coincide become one, with the longest budget among them."""
     distinct: dict[tuple[str, int], Checked] = {}
     shared: dict[str, set[str]] = {}
-    notes = []
-    for checked in requested:
+    notes = list(request.notes)
+    for checked in request.runs:
         config = checked.config
         for key, value in flatten({key: config[key] for key in _SWEEP_WIDE}).items():
             shared.setdefault(key, set()).add(show(value))
@@ -199,7 +121,8 @@ def make_plan(requested: Iterable[Checked]) -> Plan:
             notes.append("Runs that differ only in train.steps are one run, with the longest budget.")
 
     config = next(iter(distinct.values())).config
-    plan = Plan(Path(os.path.abspath(Path(os.path.expanduser(config["root"]), config["name"]))), notes=notes)
+    sweep = Path(os.path.abspath(Path(os.path.expanduser(config["root"]), config["name"])))
+    plan = Plan(sweep, notes=notes, problems=list(request.problems), study=request.study)
     if problems := _check_folder(plan.sweep, config):
         raise UsageError(*problems)
     plan.problems += [
@@ -207,7 +130,7 @@ def make_plan(requested: Iterable[Checked]) -> Plan:
         for key, values in shared.items()
         if len(values) > 1
     ]
-    folders = _stored_arms(plan.sweep)
+    folders = _stored_arms(plan.sweep, request.runs)
     for (arm, seed), checked in distinct.items():
         if arm not in folders:
             folders[arm] = arm_folder_name(checked.config)

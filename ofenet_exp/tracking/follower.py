@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.text import printable
-from ofenet_exp.tracking import patience
-from ofenet_exp.tracking.patience import WandbFailed, calling_wandb
+from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.snapshot import Snapshot, claim
+from ofenet_exp.tracking.timeouts import WandbFailed, calling_wandb
 
 if TYPE_CHECKING:
     from ofenet_exp.tracking.board import BoardCopy
@@ -59,9 +59,9 @@ class Follower:
                 self._seen = version
         except (UsageError, OSError) as error:
             self._seen = version
-            self._say(f"warning: this run is not being mirrored: {printable(str(error))}")
+            self.say(f"warning: this run is not being mirrored: {printable(str(error))}")
 
-    def _say(self, message: str) -> None:
+    def say(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             with contextlib.suppress(OSError), self._run.log_path.open("a") as log:
@@ -76,7 +76,7 @@ class Follower:
             return True
         if status["state"] == "running" and goodbye and goodbye["failure"] and self._is_parents(status):
             status = {**status, "state": "failed", "reason": goodbye["failure"]}
-        # Nobody watches offline files, so they are written in one piece when a stretch ends.
+        # Nobody watches offline files, so they are written in one piece when a session ends.
         watched = self._mode == "online" or self._orders["tensorboard"] or self._warning
         waiting = status["state"] == "queued" or (status["state"] == "running" and (goodbye or not watched))
         if waiting and not self._claim:
@@ -88,7 +88,7 @@ class Follower:
         if not self._claim:
             return False
         if self._warning:
-            self._say(self._warning)
+            self.say(self._warning)
         self._due = time.monotonic() + len(snapshot.rows) / _ROWS_READ_PER_SECOND
         if self._orders["tensorboard"]:
             self._copy_to_board(snapshot)
@@ -136,7 +136,7 @@ class Follower:
         if not self._live:
             self._live = WandbCopy(snapshot, self._run.path)
             self.project_url = self._live.project_url
-            self._say(f"wandb: {self.project_url}")
+            self.say(f"wandb: {self.project_url}")
         if snapshot.running:
             self._live.update(snapshot)
         else:
@@ -152,7 +152,7 @@ def _read_orders() -> list[dict[str, Any]]:
 
 def _exit(status: int) -> NoReturn:
     """Without wandb's exit hooks, which would wait for the server and call open runs finished."""
-    patience.kill_service(os.getpid())
+    timeouts.kill_service(os.getpid())
     os._exit(status)
 
 
@@ -186,7 +186,7 @@ def _restart(mode: str, error: WandbFailed, warning: str) -> NoReturn:
         )
         print(warning, flush=True)
         os.environ.pop("WANDB_INIT_TIMEOUT", None)  # it was meant for the server
-    patience.kill_service(os.getpid())
+    timeouts.kill_service(os.getpid())
     os.environ.pop("WANDB_SERVICE", None)
     os.execv(sys.executable, [sys.executable, "-P", "-m", "ofenet_exp.tracking.follower", mode, warning])
 
@@ -195,6 +195,7 @@ def main() -> NoReturn:
     orders = _read_orders()[0]
     threading.Thread(target=_end_with, args=[orders["parent"]], daemon=True).start()
     mode, warning = sys.argv[1:] or (orders["mode"], "")
+    followers = []
     try:
         mode = _settle(mode)
         followers = [Follower(Run(Path(path)), mode, orders, warning) for path in orders["runs"]]
@@ -214,6 +215,12 @@ def main() -> NoReturn:
                 time.sleep(0.05)
     except WandbFailed as error:
         _restart(mode, error, warning)
+    except Exception as error:  # standard error is closed, since wandb writes to it
+        crash = f"warning: the mirror stopped with {type(error).__name__}: {printable(str(error))}"
+        print(crash, flush=True)
+        for follower in followers:
+            follower.say(crash)
+        _exit(1)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Starting and ending the process that mirrors runs, which is all that a launcher or a worker does.
 
-The process only reads the runs' folders, so nothing that befalls it can reach their training.
+The process writes only its own files and lines of log.txt, so nothing that befalls it can reach training.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.provenance import import_path
-from ofenet_exp.tracking import patience
+from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.settings import requested_mode
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -26,12 +26,16 @@ _SHARED = "OFENET_LAUNCHER_MIRRORS"
 # SLURM's KILL may follow its TERM after 10 s.
 _HURRIED_SECONDS = 8.0
 _LAST_CHANCE_SECONDS = 600.0
+Say = Callable[[str], None]
 
 
 class Mirror:
     """Its orders are a file of two JSON lines: what to mirror, and later the word to finish."""
 
-    def __init__(self, config: Config, runs: Sequence[Run], ignored_uids: Collection[str] = ()) -> None:
+    def __init__(
+        self, config: Config, runs: Sequence[Run], say: Say, ignored_uids: Collection[str] = ()
+    ) -> None:
+        self._say = say
         self._brief = {
             "parent": os.getpid(),
             "mode": requested_mode(config),
@@ -45,7 +49,7 @@ class Mirror:
 
     @contextlib.contextmanager
     def following(self, aloud: bool) -> Iterator["Mirror"]:
-        """Its messages go to each run's log.txt, and with `aloud` to standard error too."""
+        """Its messages go to each run's log.txt, and with `aloud` to `say` too."""
         with contextlib.ExitStack() as cleanup:
             if self._brief["mode"] != "disabled" or self._brief["tensorboard"]:
                 try:
@@ -53,13 +57,19 @@ class Mirror:
                     self._start(aloud)
                     cleanup.callback(self._kill)
                 except OSError as error:
-                    _warn(f"could not start ({error})")
+                    self._warn(f"could not start ({error})")
             try:
                 yield self
             except (Exception, SystemExit) as error:
                 self._finish(failure=f"{type(error).__name__}: {error}")
                 raise
             self._finish(failure=None)
+
+    def _warn(self, what: str) -> None:
+        with contextlib.suppress(OSError):
+            self._say(
+                f"warning: the mirror {what}. metrics.jsonl is whole, and `ofenet sync` sends it to wandb."
+            )
 
     def _order(self, order: dict[str, Any]) -> None:
         self._orders.write(json.dumps(order).encode() + b"\n")
@@ -81,7 +91,7 @@ class Mirror:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if aloud:
-            self._relay = threading.Thread(target=_relay, args=[self._process.stdout], daemon=True)
+            self._relay = threading.Thread(target=_relay, args=[self._process.stdout, self._say], daemon=True)
             self._relay.start()
 
     def _finish(self, failure: str | None) -> None:
@@ -95,12 +105,12 @@ class Mirror:
                     deadline = min(deadline, time.monotonic() + _HURRIED_SECONDS)
                 time.sleep(0.02)
         if self._process.poll() != 0:
-            _warn("did not finish")
+            self._warn("did not finish")
 
     def _kill(self) -> None:
         assert self._process
         if self._process.poll() is None:
-            patience.kill_service(self._process.pid)
+            timeouts.kill_service(self._process.pid)
             self._process.kill()
             self._process.wait()
         if self._relay:
@@ -112,25 +122,18 @@ def _environment() -> dict[str, str]:
     return {**variables, **import_path(), "OPENBLAS_NUM_THREADS": "1"}
 
 
-def _relay(messages: IO[str]) -> None:
+def _relay(messages: IO[str], say: Say) -> None:
     with messages, contextlib.suppress(OSError):
         for line in messages:
-            print(line.rstrip(), file=sys.stderr, flush=True)
-
-
-def _warn(what: str) -> None:
-    with contextlib.suppress(OSError):
-        print(
-            f"warning: the mirror {what}. metrics.jsonl is whole, and `ofenet sync` sends it to wandb.",
-            file=sys.stderr,
-            flush=True,
-        )
+            say(line.rstrip())
 
 
 @contextlib.contextmanager
-def for_sweep(config: Config, runs: Sequence[Run], ignored_uids: Collection[str]) -> Iterator[Mirror]:
+def for_sweep(
+    config: Config, runs: Sequence[Run], say: Say, ignored_uids: Collection[str]
+) -> Iterator[Mirror]:
     """Around a launcher whose workers are its own children."""
-    with Mirror(config, runs, ignored_uids).following(aloud=True) as mirror:
+    with Mirror(config, runs, say, ignored_uids).following(aloud=True) as mirror:
         os.environ[_SHARED] = "1"
         try:
             yield mirror
@@ -138,10 +141,12 @@ def for_sweep(config: Config, runs: Sequence[Run], ignored_uids: Collection[str]
             del os.environ[_SHARED]
 
 
-def for_run(run: Run, stop_reason: Callable[[], object]) -> contextlib.AbstractContextManager[object]:
-    """Around a stretch of training."""
+def for_run(
+    run: Run, stop_reason: Callable[[], object], say: Say
+) -> contextlib.AbstractContextManager[object]:
+    """Around a session of training."""
     if _SHARED in os.environ:
         return contextlib.nullcontext()
-    mirror = Mirror(run.config(), [run])
+    mirror = Mirror(run.config(), [run], say)
     mirror.hurried = stop_reason
     return mirror.following(aloud=False)

@@ -12,7 +12,7 @@ import wandb
 
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.metrics import Row
-from ofenet_exp.tracking import patience
+from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.snapshot import Snapshot
 
 OFFLINE = "offline"
@@ -77,7 +77,7 @@ class WandbCopy:
     ) -> None:
         """`in_passing` is for a caller that closes the copy without waiting for the run to end."""
         run, config = snapshot.run, snapshot.config
-        with patience.limit(patience.seconds()):
+        with timeouts.limit(timeouts.seconds()):
             self._remote = wandb.init(
                 id=snapshot.status["uid"],
                 resume="allow",
@@ -91,7 +91,7 @@ class WandbCopy:
                 config=config,
                 settings=wandb.Settings(
                     **_ONLY_WHAT_IS_LOGGED,
-                    init_timeout=2 * patience.seconds(),
+                    init_timeout=2 * timeouts.seconds(),
                     x_update_finish_state=not (in_passing and snapshot.running),
                 ),
             )
@@ -116,19 +116,19 @@ class WandbCopy:
         first = max(self._next_row, _rows_held(rows, self._count, self._summary))
         for index in range(first, len(rows)):
             self._next_row, self.rows_sent = index + 1, self.rows_sent + 1
-            with patience.limit(patience.seconds()):
+            with timeouts.limit(timeouts.seconds()):
                 place = {"_row": index, "_at": rows[index]["step"], "_sent": self._count + self.rows_sent}
                 self._remote.log({**rows[index], **place})
         outcome = {key: status.get(key) for key in ("state", "reason", "notes", "commit")}
         if outcome != self._outcome:
-            with patience.limit(patience.seconds()):
+            with timeouts.limit(timeouts.seconds()):
                 self._remote.summary.update(outcome)
             self._outcome = outcome
 
     def close(self, snapshot: Snapshot) -> None:
         self.update(snapshot)
         state = snapshot.status["state"]
-        with patience.limit(4 * patience.seconds()):
+        with timeouts.limit(4 * timeouts.seconds()):
             final = {name: value for row in snapshot.rows for name, value in row.items()}
             self._remote.summary.update(final)
             if state in ("interrupted", "queued"):

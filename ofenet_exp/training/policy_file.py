@@ -26,6 +26,7 @@ from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Run
+from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
 
 Allowed = Iterable[type | str]
 _EXTRACTORS = (Dummy, OFENet, CNN)
@@ -34,8 +35,27 @@ _POLICIES = (SquashedGaussianPolicy, DeterministicPolicy, SamplerPolicy, Stochas
 _KEY = "ofenet_exp"
 
 
-def class_name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
+    """Any name in `allow` may be a class's new one, so they are imported until all are found."""
+    given = [*_EXTRACTORS, *_POLICIES, *allow]
+    kinds: dict[str, Any] = {
+        name: kind
+        for kind in given
+        if isinstance(kind, type)
+        for name in (python_name(kind), stored_name(kind))
+    }
+    for path in sorted(
+        (path for path in given if isinstance(path, str)), key=names.__contains__, reverse=True
+    ):
+        if not kinds.keys() >= set(names) and isinstance(kind := pkgutil.resolve_name(path), type):
+            kinds |= {path: kind, stored_name(kind): kind}
+    if foreign := [name for name in names if name not in kinds]:
+        raise UsageError(
+            f"This policy uses {' and '.join(foreign)}, which ofenet-exp does not import by itself. "
+            f"If you trust it, call load_policy(path, allow={foreign!r}), or give ofenet eval "
+            + " ".join(f"--allow {name}" for name in foreign)
+        )
+    return [kinds[name] for name in names]
 
 
 class SavedPolicy:
@@ -48,25 +68,14 @@ class SavedPolicy:
         self.description = dict(description)
         self.codec = Codec(description["spaces"])
         self._seen: np.ndarray | None = None
-        kinds = (*_EXTRACTORS, *_POLICIES, *allow)
-        allowed = {kind if isinstance(kind, str) else class_name(kind): kind for kind in kinds}
         parts = (description["extractor"], description["policy"])
-        if foreign := [part["class"] for part in parts if part["class"] not in allowed]:
-            raise UsageError(
-                f"This policy uses {' and '.join(foreign)}, which ofenet-exp does not import by itself. "
-                f"If you trust it, call load_policy(path, allow={foreign!r}), or give ofenet eval "
-                + " ".join(f"--allow {name}" for name in foreign)
-            )
-
-        def build(part: Mapping[str, Any], first_argument: object) -> Any:
-            kind = allowed[part["class"]]
-            constructor = pkgutil.resolve_name(kind) if isinstance(kind, str) else kind
-            return constructor(first_argument, **part["arguments"])
-
+        extractor, policy = _find_classes([part["class"] for part in parts], allow)
         no_optimizer = cast(OptimizerFactory, lambda *arguments, **options: None)
         with torch.random.fork_rng(devices=[]):  # building draws weights, and the caller's seed must hold
-            extractor = build(parts[0], Setup(self.codec.spaces, no_optimizer, torch.device("cpu")))
-            self.network: Policy = build(parts[1], extractor).eval()
+            features = extractor(
+                Setup(self.codec.spaces, no_optimizer, torch.device("cpu")), **parts[0]["arguments"]
+            )
+            self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
 
     def __call__(self, observation: Any) -> Any:
         seen = self._seen = self.codec.flatten(observation, self._seen)
@@ -81,7 +90,7 @@ class SavedPolicy:
             return self.network(torch.tensor(obs)).numpy()
 
     def save(self, path: Path, step: int) -> None:
-        weights = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
+        weights = {name: tensor.clone() for name, tensor in stored_weights(self.network).items()}
         description = json.dumps({**self.description, "format": FORMAT, "step": step})
         write_atomically(path, safetensors.torch.save(weights, {_KEY: description}))
 
@@ -117,7 +126,7 @@ def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> Sav
     description, weights = read_policy(path)
     try:
         policy = SavedPolicy(description, allow)
-        policy.network.load_state_dict(weights)
+        load_weights(policy.network, weights)
     except UsageError:
         raise
     except ImportError as error:

@@ -9,11 +9,7 @@ from torch import Tensor
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Extractor
 from ofenet_exp.training.policy_file import read_policy
-
-# These leave the weights' shapes alone but change what the weights mean.
-_MUST_MATCH = ("activation", "block")
-# No feature depends on the prediction head, so one that does not fit is left at its fresh weights.
-_HEAD = "head."
+from ofenet_exp.training.stored_names import load_weights, stored_weights
 
 
 def _extractor_weights(path: Path) -> dict[str, Tensor]:
@@ -30,12 +26,14 @@ def digest(path: Path) -> str:
 
 def check_fit(extractor: Extractor, settings: dict[str, object], path: Path) -> None:
     def shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
-        return {name: tensor.shape for name, tensor in weights.items() if not name.startswith(_HEAD)}
+        return {
+            name: w.shape for name, w in weights.items() if not name.startswith(extractor.transfer_may_skip)
+        }
 
     description = read_policy(path)[0]
     stored = description["extractor"]["arguments"]
-    same_meaning = all(stored.get(key) == settings.get(key) for key in _MUST_MATCH)
-    if not same_meaning or shapes(_extractor_weights(path)) != shapes(extractor.state_dict()):
+    same_meaning = all(stored.get(key) == settings.get(key) for key in extractor.transfer_must_match)
+    if not same_meaning or shapes(_extractor_weights(path)) != shapes(stored_weights(extractor)):
         raise UsageError(
             f"extractor.pretrained={path}: it does not fit this extractor. It was trained on "
             f"{description['env']['id']} as {description['extractor']['class']} with {stored}. "
@@ -48,6 +46,6 @@ def load_pretrained(extractor: Extractor, path: Path, expected_digest: str) -> N
         raise UsageError(
             f"{path} has changed since this run was launched. Launch again to use it as it is now."
         )
-    own, stored = extractor.state_dict(), _extractor_weights(path)
+    own, stored = stored_weights(extractor), _extractor_weights(path)
     fitting = {name: w for name, w in stored.items() if name in own and w.shape == own[name].shape}
-    extractor.load_state_dict(own | fitting)
+    load_weights(extractor, own | fitting)

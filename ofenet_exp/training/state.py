@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from ofenet_exp.training.stored_names import load_weights, stored_key, stored_weights
+
 
 def stateful_parts(agent: nn.Module) -> dict[str, Any]:
     """Optimisers, buffers and whatever else has a `state_dict` but is not a torch module."""
     return {
-        f"{prefix}.{name}".lstrip("."): part
+        stored_key(agent, f"{prefix}.{name}".lstrip(".")): part
         for prefix, module in agent.named_modules()
         for name, part in vars(module).items()
         if hasattr(part, "state_dict") and not isinstance(part, type)
@@ -22,11 +24,11 @@ def stateful_parts(agent: nn.Module) -> dict[str, Any]:
 
 def agent_state(agent: nn.Module) -> dict[str, Any]:
     parts = {name: part.state_dict() for name, part in stateful_parts(agent).items()}
-    return {"weights": agent.state_dict(), "parts": parts}
+    return {"weights": stored_weights(agent), "parts": parts}
 
 
 def load_agent_state(agent: nn.Module, state: Mapping[str, Any]) -> None:
-    agent.load_state_dict(state["weights"])
+    load_weights(agent, state["weights"])
     for name, part in stateful_parts(agent).items():
         part.load_state_dict(state["parts"][name])
 

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofenet_exp.backends.choice import build_agent
 from ofenet_exp.envs.build import make_env
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
 from ofenet_exp.errors import Diverged
 from ofenet_exp.interfaces import Metrics
 from ofenet_exp.runs.folder import Config
-from ofenet_exp.training.assemble import arguments, build_agent, frames_read_by
+from ofenet_exp.training.assemble import blueprint_of, part_of
 from ofenet_exp.training.evaluation import Evaluator
-from ofenet_exp.training.policy_file import SavedPolicy, class_name
+from ofenet_exp.training.policy_file import SavedPolicy
 from ofenet_exp.training.pretrained import load_pretrained
 from ofenet_exp.training.state import GlobalGenerators, agent_state, load_agent_state
-from ofenet_exp.tuned.select import accelerate
+from ofenet_exp.training.stored_names import stored_name
 
 _PRETRAIN_WINDOW = 100
 Row = dict[str, float]
@@ -65,23 +66,24 @@ class Trainer:
         self._random_actions = np.random.default_rng(derive_seed(self._seed, Stream.RANDOM_ACTIONS))
 
         evaluation_env = make_env(env_id, kwargs)
-        frames = frames_read_by(config["extractor"])
+        extractor, extractor_settings = part_of(config["extractor"])
+        frames = extractor.frames_read(extractor_settings)
         self._codec = Codec.of(evaluation_env.observation_space, evaluation_env.action_space, frames)
         self._evaluator = Evaluator(evaluation_env, self._codec, self._seed, on_evaluation_step)
         self.envs = TrainingEnvs(
             [make_env(env_id, kwargs) for _ in range(self.num_envs)], self._codec, self._seed
         )
-        self.agent = build_agent(config, self._codec.spaces, device, max_transitions)
-        self.backend = accelerate(self.agent, config["backend"], warn)
+        blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
+        self.agent, self.backend = build_agent(blueprint, config["backend"], warn)
 
-        policy, extractor = type(self.agent.policy), type(self.agent.extractor)
+        policy = type(self.agent.policy)
         description = {
             "env": {"id": env_id, "kwargs": kwargs},
             "seed": self._seed,
             "eval_episodes": self._train["eval_episodes"],
             "spaces": self._codec.description,
-            "extractor": {"class": class_name(extractor), "arguments": arguments(config["extractor"])},
-            "policy": {"class": class_name(policy), "arguments": self.agent.policy.arguments},
+            "extractor": {"class": stored_name(extractor), "arguments": extractor_settings},
+            "policy": {"class": stored_name(policy), "arguments": self.agent.policy.arguments},
         }
         self.evaluated_policy = SavedPolicy(description, allow=(policy, extractor))
 

@@ -13,8 +13,8 @@ import yaml
 from support import CHECKOUT, TESTS, assert_same_run, plan, train_planned, untimed_metrics
 
 from ofenet_exp.cli import main
+from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.runs.folder import find_runs
-from ofenet_exp.sweep.flags import ConfigSource
 
 STORED = TESTS / "stored/5f0f7be"
 PROJECT = STORED / "project"

@@ -3,13 +3,12 @@
 import shutil
 
 import pytest
-from support import TESTS, plan, untimed_metrics
+from support import TESTS, plan, train_planned, untimed_metrics
 
 from ofenet_exp import load_policy
 from ofenet_exp.cli import main
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import find_runs
-from ofenet_exp.training.stretch import train
 
 FORMAT_1 = [
     "name=format1",
@@ -39,9 +38,7 @@ def test_format_1_is_found_and_extended(tmp_path, stored, backend):
     before = untimed_metrics(stored)
     (planned,) = plan(tmp_path, *FORMAT_1, "train.steps=60", f"backend={backend}").runs
     assert (planned.run, planned.action) == (stored, "extended")
-    with stored.lock():
-        planned.enqueue()
-        assert train(stored) == "finished"
+    assert train_planned(planned).status()["state"] == "finished"
     assert untimed_metrics(stored)[: len(before)] == before
     # What the release that stored it reached; other processors round differently.
     assert stored.status()["return"] == pytest.approx(-129.540, rel=1e-3)

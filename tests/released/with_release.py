@@ -5,9 +5,10 @@ import json
 import sys
 from pathlib import Path
 
-from ofenet_exp.sweep import conduct
 from ofenet_exp.sweep.flags import ConfigSource
 from ofenet_exp.training.stretch import train
+
+from ofenet_exp.sweep import conduct
 
 conduct.Composer = functools.cache(conduct.Composer)  # composing takes longer than training
 sys.path.append("")

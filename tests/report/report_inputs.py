@@ -3,7 +3,7 @@
 import csv
 import json
 
-from ofenet_exp.report.csv_files import render_csv_files
+from ofenet_exp.report.documents.csv_files import render_csv_files
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.identity import arm_folder_name

@@ -8,11 +8,11 @@ from matplotlib.colors import to_hex
 from report_inputs import make_arm, make_run, rising, rows_of, write_scores
 
 from ofenet_exp.cli import main
-from ofenet_exp.report import curves
-from ofenet_exp.report.command import write_report
-from ofenet_exp.report.drawing import arm_looks
+from ofenet_exp.report.figures import curves
+from ofenet_exp.report.figures.drawing import arm_looks
 from ofenet_exp.report.findings import analyse
-from ofenet_exp.report.trials import Series
+from ofenet_exp.report.inputs.trials import Series
+from ofenet_exp.report.publish import write_report
 
 ALWAYS = {
     *("index.html", "table.md", "table.tex", "curves.pdf", "curves.png"),

@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 from report_inputs import AWKWARD_LABELS, rows_of, write_scores
 
-from ofenet_exp.report import latex
-from ofenet_exp.report.command import write_report
+from ofenet_exp.report.documents import latex
+from ofenet_exp.report.publish import write_report
 
 ENVS = ["<i>$A_1$", "[B]"]
 LONG_LABEL = "agent=redq extractor=ofenet extractor.batch_norm=false agent.utd=20 optim.lr=0.0003"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ofenet_exp.report import estimates
-from ofenet_exp.report.estimates import Bootstrap
+from ofenet_exp.report.statistics import estimates
+from ofenet_exp.report.statistics.estimates import Bootstrap
 
 SAMPLES = [np.random.default_rng(seed).normal(seed, 1 + seed, 2 + 2 * seed) for seed in range(5)]
 

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from report_inputs import HEADER
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.report.numerals import parse_count
-from ofenet_exp.report.score_files import read_normalisers, read_scores
-from ofenet_exp.report.sheets import write_sheet
-from ofenet_exp.report.trials import clean_label
+from ofenet_exp.report.inputs.numerals import parse_count
+from ofenet_exp.report.inputs.score_files import read_normalisers, read_scores
+from ofenet_exp.report.inputs.sheets import write_sheet
+from ofenet_exp.report.inputs.trials import clean_label
 
 CLEAN = HEADER + "SAC é,Ant,0,50000,-12.5\nSAC é,Ant,0,100000,4178.125\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

@@ -18,7 +18,7 @@ RUNS, AT_ONCE, SECONDS_EACH, ROWS_EACH = 6, 2, 30, 120
 def measure(mode, root):
     runs = [make_run(root, seed=seed, mode=mode) for seed in range(RUNS)]
     rows = curve(5 * ROWS_EACH)
-    with mirror.for_sweep(runs[0].config(), runs, ()):
+    with mirror.for_sweep(runs[0].config(), runs, print, ()):
         for first in range(0, RUNS, AT_ONCE):
             for second in range(1, SECONDS_EACH + 1):
                 time.sleep(1)

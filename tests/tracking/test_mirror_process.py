@@ -15,8 +15,12 @@ from ofenet_exp.runs.metrics import read_metrics
 from ofenet_exp.tracking import mirror
 
 
+def to_stderr(text):
+    print(text, file=sys.stderr, flush=True)
+
+
 def following(*runs, ignored_uids=()):
-    return mirror.for_sweep(runs[0].config(), runs, ignored_uids)
+    return mirror.for_sweep(runs[0].config(), runs, to_stderr, ignored_uids)
 
 
 def wait_for_rows(server, run, count):
@@ -149,7 +153,7 @@ def test_a_stopped_worker_does_not_wait_for_a_silent_server(tmp_path, server, mo
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "9999")
     server.answering.clear()
     run = make_run(tmp_path)
-    with mirror.for_run(run, stop_reason=lambda: "stopped by SIGTERM"):
+    with mirror.for_run(run, stop_reason=lambda: "stopped by SIGTERM", say=to_stderr):
         record(run, curve(10), "running")
         wait_for(lambda: server.requests)
         record(run, curve(10), "interrupted")
@@ -160,7 +164,7 @@ def test_a_stopped_worker_does_not_wait_for_a_silent_server(tmp_path, server, mo
 @pytest.mark.slow
 def test_a_term_to_every_process_still_lets_the_state_reach_the_server(tmp_path, server):
     run = make_run(tmp_path)
-    with mirror.for_run(run, stop_reason=lambda: None):
+    with mirror.for_run(run, stop_reason=lambda: None, say=to_stderr):
         record(run, curve(20), "running")
         wait_for_rows(server, run, 4)
         for process in processes_of(tmp_path):
@@ -188,7 +192,7 @@ def test_a_term_to_every_process_still_leaves_offline_files(tmp_path):
 @pytest.mark.slow
 def test_two_launchers_of_one_run_send_each_row_once(tmp_path, server):
     run = make_run(tmp_path)
-    with mirror.Mirror(run.config(), [run]).following(aloud=False), following(run):
+    with mirror.Mirror(run.config(), [run], to_stderr).following(aloud=False), following(run):
         record(run, curve(20), "running")
         wait_for_rows(server, run, 4)
         record(run, curve(30), "finished")

@@ -1,1 +1,1 @@
-"""Sweeps on a SLURM cluster: the submitting side, and the process that each job runs."""
+"""The names by which YAML files and queued jobs know `launchers.slurm`."""

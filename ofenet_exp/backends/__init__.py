@@ -1,0 +1,1 @@
+"""Ways to compute an agent's updates. Each gives the same update as autograd."""

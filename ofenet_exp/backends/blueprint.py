@@ -1,0 +1,80 @@
+"""What a backend is asked to build, and what its agents have in common."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from ofenet_exp.agents.a2c import A2C
+from ofenet_exp.agents.c51 import C51
+from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.agents.ppo import PPO
+from ofenet_exp.agents.qrdqn import QRDQN
+from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.agents.sql import SoftQ
+from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.agents.trpo import TRPO
+from ofenet_exp.extractors.cnn import CNN
+from ofenet_exp.extractors.dummy import Dummy
+from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.interfaces import Agent, Extractor, Settings, Setup, Spaces
+from ofenet_exp.nets.optimizer import Optimizer
+
+
+class Part(NamedTuple):
+    kind: Any
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    agent: Part
+    extractor: Part
+    optim: Part
+    spaces: Spaces
+    device: torch.device
+    num_envs: int
+    max_transitions: int
+
+    @property
+    def is_built_in(self) -> bool:
+        """Exact types, since a subclass may have changed anything."""
+        agents = (REDQ, TD3, SoftQ, PPO, A2C, TRPO, DQN, C51, QRDQN)
+        return self.agent.kind in agents and self.extractor.kind in (Dummy, OFENet, CNN)
+
+    def build(
+        self,
+        agent: Callable[..., Agent] | None = None,
+        extractor: Callable[..., Extractor] | None = None,
+        optimizer: type[Optimizer] = Optimizer,
+    ) -> Agent:
+        """The agent on autograd, unless a backend gives its own subclasses.
+
+        Weights are drawn on the CPU, so that a seed starts from the same ones on every device.
+        """
+        optimizers = functools.partial(optimizer, *self.optim)
+        setup = Setup(self.spaces, optimizers, self.device, self.num_envs, self.max_transitions)
+        features = (extractor or self.extractor.kind)(setup, **self.extractor.settings).eval()
+        return (agent or self.agent.kind)(setup, features, **self.agent.settings).to(self.device)
+
+
+class WithScratch(nn.Module):
+    """The attributes that `allocate` sets hold addresses in memory, so a copy allocates its own."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._own_attributes = {*vars(self), "_own_attributes"}
+        self.allocate()
+
+    def allocate(self) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in self._own_attributes}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.allocate()

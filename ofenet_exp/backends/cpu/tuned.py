@@ -1,0 +1,37 @@
+"""The CPU's backend: subclasses with gradients by hand where there are some, and a flat optimiser for all."""
+
+from ofenet_exp.agents.c51 import C51
+from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.agents.qrdqn import QRDQN
+from ofenet_exp.agents.redq import REDQ
+from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.backends.blueprint import Blueprint
+from ofenet_exp.backends.cpu.dqn import TunedC51, TunedDQN, TunedQRDQN
+from ofenet_exp.backends.cpu.features import FoldedOFENet, TunedOFENet
+from ofenet_exp.backends.cpu.flat_optimizers import FlatAdam, flat_kind
+from ofenet_exp.backends.cpu.redq import TunedREDQ
+from ofenet_exp.backends.cpu.td3 import TunedTD3
+from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.interfaces import Agent
+
+_BY_HAND = {REDQ: TunedREDQ, TD3: TunedTD3, DQN: TunedDQN, C51: TunedC51, QRDQN: TunedQRDQN}
+
+
+def supports(blueprint: Blueprint) -> bool:
+    (extractor, settings), optimizer = blueprint.extractor, flat_kind(*blueprint.optim)
+    ablated = extractor is OFENet and not (settings["aux_loss"] and settings["block"] == "dense")
+    # Stored REDQ runs with RMSprop took autograd, and only on that path do they resume bit for bit.
+    fits = optimizer is FlatAdam if blueprint.agent.kind is REDQ else optimizer is not None
+    return blueprint.device.type == "cpu" and blueprint.is_built_in and fits and not ablated
+
+
+def build(blueprint: Blueprint) -> Agent:
+    (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
+    by_autograd = extractor.trained_by_agent or settings.get("noisy") or settings.get("dueling")
+    # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
+    ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
+    optimizer = flat_kind(*blueprint.optim)
+    assert optimizer
+    return blueprint.build(
+        None if by_autograd else _BY_HAND.get(agent), ofenet if extractor is OFENet else None, optimizer
+    )

@@ -1,0 +1,69 @@
+"""`ofenet report`. NumPy and Matplotlib are imported late, so that help and bad input need not wait."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ofenet_exp import text
+from ofenet_exp.report.inputs.numerals import parse_count
+from ofenet_exp.report.output import default_folder
+
+_CAVEATS_PRINTED = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="a folder of runs, or a CSV with the columns method, env, seed, step, return",
+    )
+    add("--out", type=Path, metavar="DIR", help="where to write (default for one folder: PATH/report)")
+    add(
+        "--baseline",
+        metavar="METHOD",
+        help="the arm to compare with (default: extractor=dummy, or the first)",
+    )
+    add(
+        "--step",
+        type=_step,
+        metavar="N",
+        help="compare at this step (default: each environment's last common one)",
+    )
+    add("--normalise", "--normalize", type=Path, metavar="FILE", help="a CSV with the columns env, low, high")
+    add(
+        "--arms",
+        type=Path,
+        metavar="FILE",
+        help="a YAML file that renames and orders the arms (default: the sweep's arms.yaml)",
+    )
+
+
+def _step(typed: str) -> int:
+    try:
+        return parse_count(typed)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def run(args: argparse.Namespace) -> int:
+    from ofenet_exp.report.documents.tables import build_tables
+    from ofenet_exp.report.findings import analyse
+    from ofenet_exp.report.publish import publish
+
+    findings = analyse(args.paths, args.baseline, args.step, args.normalise, args.arms)
+    page = publish(findings, args.out or default_folder(args.paths))
+    returns = build_tables(findings)[0]
+    notes = findings.caveats[:_CAVEATS_PRINTED]
+    if len(findings.caveats) > len(notes):
+        notes.append(f"The page has {len(findings.caveats) - len(notes):,} more.")
+    lines = [text.table(returns.header, returns.rows), "", *findings.verdict.sentences, ""]
+    lines += [f"note: {note}" for note in (*notes, *findings.choices)]
+    lines.append(f"Report: {text.printable(str(page))}")
+    encoding = sys.stdout.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):  # as in the batch shells of some clusters
+        lines = [line.replace("±", "+/-").replace("−", "-").replace("–", "-") for line in lines]
+    print("\n".join(lines).encode(encoding, "replace").decode(encoding))
+    return 0

@@ -1,0 +1,226 @@
+"""Step 3, resolve and check: from a draft to the settings that a run freezes, or to all that is wrong."""
+
+import functools
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ofenet_exp.config import dotted_keys
+from ofenet_exp.config.classes import SECTIONS, section_signature, stored_names, target_class
+from ofenet_exp.config.compose import Composer
+from ofenet_exp.config.drafts import Draft
+from ofenet_exp.config.keys import KeyChecker
+from ofenet_exp.config.pairing import Pairing
+from ofenet_exp.config.schema import OPTIMIZER_TYPES
+from ofenet_exp.config.widen import count_parameters, matching_widths
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Spaces
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.training import pretrained
+from ofenet_exp.training.assemble import blueprint_of, part_of
+from ofenet_exp.training.policy_file import policy_path
+
+_STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
+
+
+def _class_of(group: str, config: Config) -> Any:
+    return target_class(group, str(config[group]["_target_"]))
+
+
+@dataclass(frozen=True)
+class Checked:
+    config: Config
+    spaces: Spaces
+
+    def storage_bytes(self, steps: int | None = None) -> int:
+        steps = self.config["train"]["steps"] if steps is None else steps
+        return _class_of("agent", self.config).storage_bytes(self.config["agent"], self.spaces, steps)
+
+
+class Checker:
+    """Checks the runs of one sweep, and remembers the answers that are slow to get."""
+
+    def __init__(self, composer: Composer) -> None:
+        self._composer, self._pairing = composer, Pairing(composer)
+        self._try_optimizer = functools.cache(_optimizer_error)
+        self.notes: list[str] = []
+
+    def check(self, draft: Draft) -> Checked:
+        settings, run = (
+            dotted_keys.resolve(draft.settings),
+            KeyChecker(draft, self._composer.keys_of_any_choice),
+        )
+        if broken := [name for name in SECTIONS if not isinstance(settings.get(name), dict)]:
+            raise UsageError(
+                *(f"{name} should hold keys. Set them one by one: {name}.KEY=..." for name in broken)
+            )
+        # These two act on any extractor or agent, and no constructor takes them.
+        source, to_match = (
+            settings["extractor"].pop("pretrained", None),
+            settings["agent"].pop("widen_to_match", None),
+        )
+        config = _check_keys(settings, run)
+        spaces = self._check_with_classes(config, run)
+        if problems := run.root_problems():
+            raise UsageError(*problems)
+        assert spaces is not None
+        _note_a_run_that_never_learns(config, run)
+        if source is not None:
+            _link_pretrained(str(source), config, spaces, run)
+        self.notes += [note for note in run.notes if note not in self.notes]
+        typed = [key for key in draft.typed if dotted_keys.has(config, key)]
+        origin: dict[str, Any] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
+        optional = {"study": dict(draft.study), "stored_names": stored_names(config)}
+        config["origin"] = origin | {key: value for key, value in optional.items() if value}
+        if to_match is not None:
+            self._widen(draft, to_match, config, spaces)
+        return Checked(config, spaces)
+
+    def _check_with_classes(self, config: Config, run: KeyChecker) -> Spaces | None:
+        """Each class judges its own settings, once their types are right."""
+        sound = [name for name in ("agent", "extractor", "optim", "launcher") if _is_sound(name, config, run)]
+        extractor: Any = _class_of("extractor", config) if "extractor" in sound else None
+        spaces = None
+        if {"id", "kwargs"} <= config["env"].keys():
+            spaces = self._pairing.check(
+                config, extractor and extractor.frames_read(config["extractor"]), run
+            )
+        for name in ("agent", "extractor"):
+            if spaces and name in sound:
+                _check_and_resolve(name, config, spaces, run)
+        if "optim" in sound:
+            self._check_optimizer(config["optim"], run)
+        check_device = "launcher" in sound and getattr(_class_of("launcher", config), "check_device", None)
+        if check_device and "device" in config and (reason := check_device(config["device"])):
+            run.refuse("device", config["device"], reason)
+        random_steps = config["train"].get("random_steps")
+        known = extractor and random_steps is not None
+        if known and (reason := extractor.check_warm_up(config["extractor"], random_steps)):
+            run.refuse("train.random_steps", random_steps, reason)
+        return spaces
+
+    def _check_optimizer(self, section: dict[str, Any], run: KeyChecker) -> None:
+        defaults, given = section_signature("optim", section).defaults, part_of(section).settings
+        unusual = any(
+            key not in OPTIMIZER_TYPES and value != defaults.get(key) for key, value in given.items()
+        )
+        # Building a torch optimiser takes seconds, so the usual ones are judged by their settings' types.
+        doubtful = unusual or section["_target_"] not in _STOCK_OPTIMIZERS
+        if doubtful and (error := self._try_optimizer(json.dumps(section))):
+            run.refuse("optim._target_", section["_target_"], f"a trial step raised {error}. Check optim.*.")
+
+    def _widen(self, draft: Draft, choice: str, config: Config, spaces: Spaces) -> None:
+        """To the size of the same run with another extractor, at the sizes that were typed for extractors."""
+        if choice not in (options := self._composer.options("extractor")):
+            raise UsageError(
+                f"agent.widen_to_match={choice}: name an extractor ({', '.join(options)}), or null."
+            )
+        section = self._composer.compose((f"extractor={choice}",))[0]["extractor"]
+        typed = {
+            key: v for key, v in draft.settings["extractor"].items() if f"extractor.{key}" in draft.typed
+        }
+        changed = {"agent": {**draft.settings["agent"], "widen_to_match": None}, "extractor": section | typed}
+        other = self.check(replace(draft, settings=draft.settings | changed))
+        wanted = count_parameters({**config, "extractor": other.config["extractor"]}, other.spaces)
+        if not (widths := matching_widths(config, spaces, wanted)):
+            raise UsageError(
+                f"agent.widen_to_match={choice}: this agent has no widths. Define its `widened_to`."
+            )
+        config["agent"].update(widths)
+        config["origin"]["choices"]["agent.widen_to_match"] = choice
+
+
+def drop_adams_options(settings: dotted_keys.Tree, draft: Draft) -> None:
+    """They are no defaults for another class that is typed."""
+    if "optim._target_" in draft.typed:
+        kept = ("optim.lr", *draft.typed)
+        settings["optim"] = {key: v for key, v in settings["optim"].items() if f"optim.{key}" in kept}
+
+
+def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
+    """A preset has acted once the references are resolved, and is not stored."""
+    run.check_preset(preset := settings["env"].pop("preset", {}))
+    if "env.id" in run.draft.typed and preset.get("small_task"):
+        run.notes.append(
+            f"env.id keeps the small networks and budget of env={run.draft.choices.get('env')}, and what the "
+            "agent has tuned for it. For the papers' sizes, add env=gym, or choose a task with env=."
+        )
+    drop_adams_options(settings, run.draft)
+    config = run.check_top_level(settings)
+    for name in SECTIONS:
+        try:
+            section, signature = settings[name], section_signature(name, settings[name])
+        except UsageError as error:
+            run.problems[f"{name}._target_"] = str(error)
+            continue
+        for key in _class_of(name, settings).auto_from_preset if name in ("agent", "extractor") else ():
+            if str(section.get(key)).lower() == "auto" and key in preset:
+                section[key] = preset[key]
+        config[name] = run.check(name, section, signature)
+    # Gymnasium's own argument is a count, so it may be typed as 1e3. Others pass as typed.
+    kwargs = config["env"].get("kwargs", {})
+    if isinstance(limit := kwargs.get("max_episode_steps"), float) and limit.is_integer():
+        kwargs["max_episode_steps"] = int(limit)
+    return config
+
+
+def _is_sound(name: str, config: Config, run: KeyChecker) -> bool:
+    """Whether the section has no bad value of its own, whatever unknown keys lie beside them."""
+    if name not in config:
+        return False
+    keys = (f"{name}.{key}" for key in section_signature(name, config[name]).types)
+    return not any(key in run.problems and not run.echoes(key) for key in keys)
+
+
+def _check_and_resolve(name: str, config: Config, spaces: Spaces, run: KeyChecker) -> None:
+    kind, values = _class_of(name, config), section_signature(name, config[name]).defaults | config[name]
+    for key, reason in kind.check(values, spaces).items():
+        run.refuse(f"{name}.{key}", values.get(key), reason)
+    resolved = kind.resolve(values, spaces)
+    run.notes += [
+        f"{name}.{key} does nothing where its part is switched off, and is ignored there."
+        for key, value in resolved.items()
+        if f"{name}.{key}" in run.draft.typed
+        and isinstance(values.get(key), int | float)
+        and values[key] != value
+    ]
+    config[name].update(resolved)
+
+
+def _note_a_run_that_never_learns(config: Config, run: KeyChecker) -> None:
+    steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
+    collected = _class_of("agent", config).steps_before_learning(config["agent"], config["env"]["num_envs"])
+    if steps <= random_steps:
+        run.notes.append(f"train.steps={steps} ends within the {random_steps} random steps: no agent learns.")
+    elif steps < (first_update := random_steps + collected):
+        run.notes.append(f"train.steps={steps} ends before the first update, at step {first_update}.")
+
+
+def _link_pretrained(source: str, config: Config, spaces: Spaces, run: KeyChecker) -> None:
+    extractor = blueprint_of(config, spaces, torch.device("cpu")).build().extractor
+    if not extractor.state_dict():
+        choice = run.draft.choices.get("extractor")
+        run.notes.append(f"extractor.pretrained does not apply to extractor={choice}, and is ignored there.")
+        return
+    try:
+        path = policy_path(Path(source).expanduser()).resolve()
+    except UsageError as error:
+        raise UsageError(f"extractor.pretrained={source}: {error}") from None
+    pretrained.check_fit(extractor, config["extractor"], path)
+    config["extractor"]["pretrained"] = {"path": str(path), "digest": pretrained.digest(path)}
+
+
+def _optimizer_error(section_json: str) -> str | None:
+    kind, options = part_of(json.loads(section_json))
+    parameters = [torch.nn.Parameter(torch.ones(shape)) for shape in ((2, 2), (2,))]
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    try:
+        kind(parameters, **options).step()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None

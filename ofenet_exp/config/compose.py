@@ -1,0 +1,111 @@
+"""The YAML files. Hydra composes each combination of choices once."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import hydra.version
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ofenet_exp.config import dotted_keys
+from ofenet_exp.config.dotted_keys import Tree
+from ofenet_exp.config.presets import apply_presets, preferred_choices
+from ofenet_exp.config.source import CONFIG_PATH, ConfigSource
+from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.identity import GROUPS
+
+
+class Composer:
+    def __init__(self, source: ConfigSource) -> None:
+        hydra.version.setbase("1.3")
+        setup_globals()
+        search_path = create_config_search_path(str(source.path))
+        if source.path != CONFIG_PATH:
+            search_path.prepend("built-in", f"file://{CONFIG_PATH}", SearchPathQuery(provider="schema"))
+        # A user's file wins over ours, so that a choice that a later release adds cannot displace it.
+        if source.extra and source.extra != source.path:
+            search_path.prepend("command-line", f"file://{source.extra}", SearchPathQuery(provider="main"))
+        self.loader, self._name = ConfigLoaderImpl(search_path), source.name
+        self.options = functools.cache(self._options)
+        self._load = functools.cache(self._load_from_files)
+        self.compose: Callable[[tuple[str, ...]], tuple[Tree, dict[str, str]]] = functools.cache(
+            self._compose
+        )
+        self.keys_of_any_choice = functools.cache(self._keys_of_any_choice)
+
+    def _options(self, key: str) -> list[str]:
+        return [] if "." in key else self.loader.get_group_options(key.partition("@")[0])
+
+    def _compose(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
+        settings, choices = copy.deepcopy(self._load(selections))
+        if not isinstance(settings.get("env"), dict):
+            return settings, choices
+        apply_presets(
+            settings,
+            choices,
+            self.options("env"),
+            lambda task: self._load((f"env='{task}'",))[0]["env"]["preset"],
+        )
+        if preferred := preferred_choices(settings["env"]["preset"], choices):
+            chosen = self.loader.compute_defaults_list(self._name, list(selections), RunMode.RUN).overrides
+            if added := [
+                f"{group}='{name}'"
+                for group, name in preferred.items()
+                if group not in chosen.override_choices
+            ]:
+                return self.compose((*selections, *added))
+        return settings, choices
+
+    def _load_from_files(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
+        try:
+            config = self.loader.load_configuration(
+                self._name, list(selections), RunMode.RUN, from_shell=False
+            )
+        except (
+            HydraException,
+            OmegaConfBaseException,
+            yaml.YAMLError,
+            ValueError,
+            OSError,
+            RecursionError,
+        ) as error:
+            cause = " ".join(f"{error} {error.__cause__ or ''}".partition("Config search path")[0].split())
+            raise UsageError(f"Cannot compose {' '.join(selections) or self._name}: {cause}") from None
+        choices = config.hydra.runtime.choices
+        settings: Any = OmegaConf.to_container(config)
+        # An experiment lands here if `# @package _global_` is missing, or hidden by a BOM or a line above it.
+        if isinstance(settings.get("experiment"), dict):
+            for key, value in settings.pop("experiment").items():
+                dotted_keys.assign(settings, key, value)
+        # Hydra's own way to give an experiment its axes
+        if axes := settings.pop("hydra")["sweeper"].get("params"):
+            if settings.get("study"):
+                raise UsageError(f"{' '.join(selections)} has both study and hydra.sweeper.params. Keep one.")
+            settings["study"] = {"overrides": [f"{key}={value}" for key, value in axes.items()]}
+        if isinstance(settings.get("env"), dict) and not isinstance(settings["env"].get("preset"), dict):
+            raise UsageError(
+                f"{' '.join(selections)}: env.preset holds no keys. Indent some under it, or delete it."
+            )
+        return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
+
+    def _keys_of_any_choice(self, group: str) -> set[str]:
+        keys: set[str] = set()
+        for option in self.options(group):
+            with contextlib.suppress(UsageError):  # a broken file matters only to those who choose it
+                keys.update(self._load((f"{group}={option}",))[0].get(group, ()))
+        return keys - {"_preset_"}
+
+
+def run_hydra(source: ConfigSource) -> None:
+    """For the flags in `sys.argv` that only Hydra's own command line knows."""
+    hydra.main(str(source.path), source.name, version_base="1.3")(lambda config: None)()

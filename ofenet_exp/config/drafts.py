@@ -1,0 +1,96 @@
+"""Step 2, compose: for each point of the sweep, the chosen files with the other overrides set in a copy."""
+
+import copy
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ofenet_exp.config import dotted_keys
+from ofenet_exp.config.compose import Composer
+from ofenet_exp.config.dotted_keys import Tree
+from ofenet_exp.config.overrides import MAX_RUNS, Axis, parse, too_many_runs, with_known_choices
+from ofenet_exp.config.study import Study, StudyArm
+from ofenet_exp.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One run's settings, not yet resolved or checked."""
+
+    settings: Tree
+    choices: dict[str, str]
+    study: dict[str, str]  # the `arm` of an experiment, and its `name`
+    globbed: frozenset[str]  # the groups whose choice came from a pattern
+    typed: list[str] = field(default_factory=list)
+    undeclared: list[str] = field(
+        default_factory=list
+    )  # typed without a plus, though no chosen file has them
+
+
+def compose_drafts(
+    composer: Composer, typed: dict[str, Axis], multirun: bool, problems: list[str]
+) -> tuple[Study, list[Draft]]:
+    """Seeds vary slowest, so that a sweep that is cut short has the first seeds of every arm."""
+    edits = [axis for axis in typed.values() if axis.key.partition(".")[0] == "study"]
+    study = _read_study(composer, with_known_choices(typed.values(), composer, problems), edits)
+    shared, arms = parse(study.overrides, composer, problems), []
+    for key, arm in study.arms.items() or [(None, StudyArm())]:
+        merged = (
+            shared | parse(arm.overrides, composer, problems) | typed
+        )  # the command line has the last word
+        axes = [axis for axis in merged.values() if axis.key.partition(".")[0] != "study"]
+        place = {name: value for name, value in (("arm", key), ("name", arm.name)) if value}
+        arms.append((place, with_known_choices(axes, composer, problems)))
+        problems += [
+            f"{axis.text}: this is several values. Add -m to sweep over them, or write a list as [a,b]."
+            for axis in axes
+            if axis.sweeps and not multirun
+        ]
+    if (count := sum(math.prod(len(axis.values) for axis in axes) for _, axes in arms)) > MAX_RUNS:
+        raise UsageError(*problems, *too_many_runs(f"{count:,}").problems)
+    by_seed = defaultdict(list)
+    for place, axes in arms:
+        for values in itertools.product(*(axis.values for axis in axes)):
+            try:
+                draft = _draft(composer, list(zip(axes, values, strict=True)), place, problems)
+                by_seed[str(draft.settings.get("seed"))].append(draft)
+            except UsageError as error:
+                problems += error.problems
+    return study, [draft for drafts in by_seed.values() for draft in drafts]
+
+
+def _read_study(composer: Composer, typed: list[Axis], edits: list[Axis]) -> Study:
+    """An empty one when no experiment is chosen."""
+    chosen = [axis for axis in typed if axis.key == "experiment"]
+    if chosen and len(chosen[0].values) > 1:
+        raise UsageError(f"{chosen[0].text}: a sweep is one experiment. Launch once for each.")
+    study = Study.read(composer.compose(tuple(axis.selection(axis.values[0]) for axis in chosen))[0], edits)
+    study.unname_overridden_arms(typed)
+    return study
+
+
+def _draft(
+    composer: Composer, point: list[tuple[Axis, Any]], place: dict[str, str], problems: list[str]
+) -> Draft:
+    composed, choices = composer.compose(
+        tuple(axis.selection(value) for axis, value in point if axis.chooses)
+    )
+    settings = copy.deepcopy({key: value for key, value in composed.items() if key != "study"})
+    draft = Draft(settings, choices, place, frozenset(axis.key for axis, _ in point if axis.globs))
+    swept = 0
+    for axis, value in point:
+        try:
+            if axis.deletes and not axis.chooses:
+                dotted_keys.delete(settings, axis.key)
+            elif not axis.chooses:
+                dotted_keys.override(settings, axis.key, value)
+                # What is swept comes first, so that it survives in a label that is cut short.
+                draft.typed.insert(swept if axis.sweeps else len(draft.typed), axis.key)
+                swept += axis.sweeps
+                if not axis.adds and not dotted_keys.has(composed, axis.key):
+                    draft.undeclared.append(axis.key)
+        except UsageError as error:
+            problems += error.problems
+    return draft

@@ -1,0 +1,77 @@
+"""The way in: words pass once through `overrides`, `drafts` and `checks`."""
+
+from dataclasses import dataclass
+
+from omegaconf import OmegaConf
+
+from ofenet_exp.config import dotted_keys
+from ofenet_exp.config.checks import Checked, Checker, drop_adams_options
+from ofenet_exp.config.classes import BUILT, section_signature
+from ofenet_exp.config.compose import Composer
+from ofenet_exp.config.drafts import compose_drafts
+from ofenet_exp.config.overrides import parse
+from ofenet_exp.config.pairing import LeftOut
+from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.config.study import Study
+from ofenet_exp.errors import UsageError
+from ofenet_exp.text import printable
+
+
+@dataclass
+class Request:
+    """The runs that passed their checks. `problems` is of the others, so that a user sees all at once."""
+
+    runs: list[Checked]
+    study: Study
+    notes: list[str]
+    problems: list[str]
+
+
+def read_request(source: ConfigSource, words: list[str], multirun: bool) -> Request:
+    composer, runs, left_out = Composer(source), [], []
+    problems: list[str] = []
+    study, drafts = compose_drafts(composer, parse(words, composer, problems), multirun, problems)
+    checker = Checker(composer)
+    for draft in drafts:
+        try:
+            runs.append(checker.check(draft))
+        except LeftOut as reason:
+            left_out.append(str(reason))
+        except UsageError as error:
+            problems += error.problems
+    if not runs:
+        raise UsageError(*problems, *left_out)
+    return Request(
+        runs, study, [*(f"Left out of the glob: {why}" for why in left_out), *checker.notes], problems
+    )
+
+
+def show_config(source: ConfigSource, words: list[str], resolve: bool, package: str | None) -> str:
+    """The first run's settings as YAML, with those that only a constructor has."""
+    composer, comments = Composer(source), ""
+    problems: list[str] = []
+    study, drafts = compose_drafts(composer, parse(words, composer, problems), True, problems)
+    if problems:
+        raise UsageError(*problems)
+    settings = drafts[0].settings | ({"study": study.model_dump()} if study != Study() else {})
+    settings = dotted_keys.resolve(settings) if resolve else settings
+    drop_adams_options(settings, drafts[0])
+    taken = set()
+    for group in (group for group in BUILT if isinstance(settings.get(group), dict)):
+        try:
+            signature = section_signature(group, settings[group])
+        except UsageError as error:
+            comments += f"# The constructor's own keys are not shown. {printable(str(error))}\n"
+            continue
+        taken |= {f"{group}.{key}" for key in signature.types}
+        settings[group] |= {key: v for key, v in signature.defaults.items() if key not in settings[group]}
+    for key in (key for key in drafts[0].undeclared if key not in taken):
+        group, _, name = key.partition(".")
+        if name in composer.keys_of_any_choice(group):
+            dotted_keys.delete(settings, key)
+        elif not key.startswith(("env.kwargs.", "optim.")):
+            raise UsageError(f"{key}: there is no such key. Check its spelling, or add it with +{key}=...")
+    if package and not dotted_keys.has(settings, package):
+        raise UsageError(f"--package {package}: there is no such part. Choose from {', '.join(settings)}.")
+    part = dotted_keys.lookup(settings, package) if package else settings
+    return comments + (OmegaConf.to_yaml(part) if isinstance(part, dict | list) else f"{part}\n")

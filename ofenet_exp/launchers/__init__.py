@@ -1,0 +1,1 @@
+"""Where a plan's runs train: a pool on this machine, or SLURM."""

@@ -1,0 +1,113 @@
+"""What a launcher is given: the runs with what each needs, and someone to tell how they fare."""
+
+import contextlib
+import json
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from ofenet_exp.config.checks import Checked
+from ofenet_exp.config.study import Study
+from ofenet_exp.runs import locks
+from ofenet_exp.runs.folder import Config, Run, Status
+from ofenet_exp.runs.identity import arm_label
+from ofenet_exp.text import counted
+
+Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
+
+
+class Watcher:
+    """Hears how a launch goes. This one ignores it all."""
+
+    def say(self, text: str, once: bool = False) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def ended(self, run: Run, status: Status) -> None: ...
+
+    def refresh(self, read: Callable[[Run], Status]) -> None:
+        """Called often. `read` is for whenever the watcher wants to look."""
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    run: Run
+    checked: Checked
+    action: Action
+    step: int = 0  # where it stands
+    replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
+
+    @property
+    def config(self) -> Config:
+        return self.checked.config
+
+    def is_settled(self) -> bool:
+        """Whether there is nothing to train, as the disk stands now."""
+        status = self.run.recorded_status()
+        if self.action == "restarted" and status.get("uid") == self.replaces:
+            return False
+        reached = status["state"] == "finished" and status["step"] >= self.config["train"]["steps"]
+        return reached or status["state"] == "diverged"
+
+    def set_aside_if_restarted(self) -> None:
+        """Only the very run that the plan saw, so that two launchers do not set aside each other's work."""
+        if self.action != "restarted" or not self.run.exists():
+            return
+        if lock := self.run.lock(wait_s=1):
+            with lock:
+                if self.run.recorded_status().get("uid") == self.replaces:
+                    self.run.set_aside()
+
+    def enqueue(self, **owner: Any) -> None:
+        """Freeze the settings and mark the run as queued by its owner. The caller holds the run's lock."""
+        self.run.freeze({key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")})
+        self.run.log_path.touch()
+        self.run.mark(
+            "queued",
+            uid=self.run.recorded_status().get("uid") or uuid.uuid4().hex[:16],
+            env=self.config["env"]["id"],
+            # As text where strict JSON has no such number, as for inf.
+            label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
+            steps=self.config["train"]["steps"],
+            **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
+        )
+
+
+@dataclass
+class Plan:
+    sweep: Path
+    runs: list[PlannedRun] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    study: Study = field(default_factory=Study)
+    watcher: Watcher = field(default_factory=Watcher)
+
+    @property
+    def shared(self) -> Config:
+        """The settings of the first run, for those keys that a sweep cannot vary."""
+        return self.runs[0].config
+
+    @property
+    def pending(self) -> list[PlannedRun]:
+        return [planned for planned in self.runs if planned.action not in ("finished", "diverged")]
+
+    def claim_folders(self) -> None:
+        """Another launcher may have typed a new arm differently, and made its folder under another label."""
+        self.sweep.mkdir(parents=True, exist_ok=True)
+        with locks.acquire(self.sweep / ".planning.lock", wait_s=60) or contextlib.nullcontext():
+            made = {folder.name.rpartition("-")[2]: folder for folder in self.sweep.glob("*-*/")}
+            for index, planned in enumerate(self.runs):
+                if planned.action == "new" and not planned.run.path.parent.exists():
+                    folder = made.setdefault(planned.run.arm.rpartition("-")[2], planned.run.path.parent)
+                    folder.mkdir(exist_ok=True)
+                    self.runs[index] = replace(planned, run=Run(folder / planned.run.path.name))
+
+    def describe(self) -> str:
+        counts = Counter(planned.action for planned in self.runs)
+        always: tuple[Action, ...] = ("new", "resumed", "finished")
+        parts = [f"{counts[action]:,} {action}" for action in dict.fromkeys([*always, *counts])]
+        arms = counted(len({planned.run.arm for planned in self.runs}), "arm")
+        return f"Plan: {counted(len(self.runs), 'run')} in {arms}: {', '.join(parts)}. Folder: {self.sweep}"

@@ -1,0 +1,1 @@
+"""Sweeps on a SLURM cluster: the submitting side, and the process that each job runs."""

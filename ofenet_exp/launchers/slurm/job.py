@@ -1,0 +1,173 @@
+"""What one SLURM job runs: a worker for each of its runs, and then a requeue if any is unfinished."""
+
+import math
+import os
+import sys
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.launchers import worker
+from ofenet_exp.launchers.supervision import WorkerProcess, catching
+from ofenet_exp.runs import provenance, scheduler
+from ofenet_exp.runs.folder import UNFINISHED, Run
+from ofenet_exp.runs.submissions import Submission
+from ofenet_exp.text import counted
+
+_POLL_SECONDS = 0.1
+_LOCK_SECONDS = 120  # a file server takes a while to free the locks of a node that died
+_REQUEUE_ATTEMPTS = 3
+CODE_CHANGED = (
+    "The code changed after this run was submitted, and its job trained with the changed code. "
+    "rerun=all starts it afresh."
+)
+
+
+def _say(text: str) -> None:
+    try:
+        print(f"[{time.strftime('%F %T')}] {text}", flush=True)
+    except OSError:  # srun may have gone, and the runs still have to save
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _last_saved(run: Run) -> int:
+    """Changes with each checkpoint, which unlike the step also shows progress in pretraining."""
+    return max((path.stat().st_mtime_ns for path in run.checkpoints_path.glob("*.safetensors")), default=0)
+
+
+class Task:
+    def __init__(self, submission: Submission, array: str, index: int, signals: list[int]) -> None:
+        self._submission, self._array, self._index, self._signals = submission, array, index, signals
+        self._record = submission.read()
+        if not self._record:
+            raise UsageError(f"{submission.path} has no readable submission.json. Launch the sweep again.")
+        self._runs = [Run(submission.sweep / path) for path in self._record["tasks"][index]]
+        self._workers: list[WorkerProcess] = []
+        self._broken = False
+        self._stop_at = self._time_to_stop()
+
+    def _time_to_stop(self) -> float:
+        """SLURM warns only once, and the warning is lost if it comes during `setup`."""
+        try:
+            left = scheduler.job_with_id(self._array, self._index).seconds_left
+        except scheduler.SlurmError as error:
+            _say(f"Relying on SLURM's warning of the time limit, since {error}.")
+            left = None
+        return math.inf if left is None else time.monotonic() + left - self._record["signal_delay_s"]
+
+    def _must_stop(self) -> bool:
+        return bool(self._signals) or time.monotonic() > self._stop_at
+
+    def _states(self, runs: list[Run]) -> dict[Run, str]:
+        """Of those that are still this task's: others have been cancelled, resubmitted or set aside."""
+        states = {}
+        for run in runs:
+            status = run.recorded_status()
+            owner = status.get("slurm") or {}
+            if (owner.get("submission"), owner.get("task")) == (self._submission.name, self._index):
+                states[run] = status["state"]
+        return states
+
+    def _unfinished(self, runs: list[Run]) -> list[Run]:
+        return [run for run, state in self._states(runs).items() if state in UNFINISHED]
+
+    def run(self) -> int:
+        for run in self._unfinished(self._runs):
+            if not (lock := run.lock(_LOCK_SECONDS)):
+                _say(f"{run.path} is locked by another process.")
+                self._broken = True
+            elif self._unfinished([run]) and self._admit(run):
+                self._start(run, lock)
+            else:
+                lock.close()
+        if self._supervise() and self._requeue():
+            return 0
+        states = set(self._states(self._runs).values())
+        return int(self._broken or not states <= {"finished"})
+
+    def _admit(self, run: Run) -> bool:
+        """Counts this attempt, and fails a run whose earlier attempts keep saving nothing."""
+        owner, saved = run.recorded_status()["slurm"], _last_saved(run)
+        stalls = owner["stalls"] + 1 if owner.get("saved") == saved else 0
+        if stalls > self._record["max_stalls"]:
+            reason = (
+                f"its job made no progress in {counted(stalls, 'attempt')} in a row. "
+                "Raise launcher.timeout_min, or look for a hang, and launch again"
+            )
+            run.mark("failed", reason, phase=None, seconds_left=None)
+            _say(f"{run.path} failed: {reason}")
+            return False
+        run.mark("queued", slurm={**owner, "saved": saved, "stalls": stalls})
+        if provenance.code_digest() != self._record["code"]:
+            run.note(CODE_CHANGED)
+            _say(f"warning: {run.path}: {CODE_CHANGED}")
+        return True
+
+    def _start(self, run: Run, lock: BinaryIO) -> None:
+        gpus = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
+        gpu = gpus[len(self._workers) % len(gpus)] if gpus else None
+        if self._record["has_gpus"] is False:
+            gpu = ""  # any that can be seen are other jobs'
+        try:
+            threads = run.config()["threads"]
+        except UsageError:
+            threads = 1  # the worker records what is wrong with the file
+        restarts = os.environ.get("SLURM_RESTART_COUNT", "0")
+        where = f"job {self._array}_{self._index} on {os.uname().nodename}, restart {restarts}"
+        with run.log_path.open("a") as log:
+            print(f"SLURM {where}, GPU {gpu or 'none'}", file=log)
+        expected = ["--expect-gpu"] if self._record["has_gpus"] else []
+        self._workers.append(WorkerProcess(run, lock, threads, gpu, *expected))
+        _say(f"Started {run.path} in {where}.")
+
+    def _supervise(self) -> bool:
+        """Returns once every worker has ended: whether any was interrupted."""
+        interrupted, kill_at = False, math.inf
+        while self._workers:
+            time.sleep(_POLL_SECONDS)
+            if self._must_stop() and kill_at == math.inf:
+                ending = any(number != worker.TIME_WARNING for number in self._signals)
+                _say(f"{'Told to stop' if ending else 'The time limit is near'}: saving the runs.")
+                lead = self._record["signal_delay_s"]
+                kill_at = time.monotonic() + max(lead / 2, lead - 30)  # leaves time to requeue
+                for process in self._workers:
+                    process.process.terminate()
+            for process in list(self._workers):
+                if process.has_ended():
+                    self._workers.remove(process)
+                    # SLURM signals a simulator's own processes too, which a run sees as a crash.
+                    status = process.conclude(self._must_stop(), forgive=bool(self._signals))
+                    interrupted |= status["state"] == "interrupted"
+                    self._broken |= status["state"] == "failed"
+                    cause = f": {status['reason']}" if status.get("reason") else "."
+                    _say(f"{process.run.path} {status['state']} at step {status['step']}{cause}")
+                elif time.monotonic() > kill_at:
+                    process.process.kill()
+        return interrupted
+
+    def _requeue(self) -> bool:
+        """Whether the job is in SLURM's hands again."""
+        for attempt in range(_REQUEUE_ATTEMPTS):
+            time.sleep(2 * attempt)
+            try:
+                job = scheduler.job_with_id(self._array, self._index)
+                # Otherwise SLURM has requeued it already, or it was cancelled and must not come back.
+                if job.state == "RUNNING":
+                    _say("Requeueing.")
+                    scheduler.call("scontrol", "requeue", job.id)
+                return True
+            except scheduler.SlurmError as error:
+                _say(f"Could not requeue: {error}.")
+        _say("Launch the sweep again to continue.")
+        return False
+
+
+def main() -> int:
+    with catching((*worker.STOP_SIGNALS, worker.TIME_WARNING)) as signals:
+        array, index = os.environ["SLURM_ARRAY_JOB_ID"], int(os.environ["SLURM_ARRAY_TASK_ID"])
+        try:
+            return Task(Submission(Path(sys.argv[1])), array, index, signals).run()
+        except UsageError as error:
+            _say(f"error: {error}")
+            return 1

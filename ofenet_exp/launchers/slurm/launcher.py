@@ -1,0 +1,176 @@
+"""`launcher=slurm`: submit a sweep as job arrays, and perhaps follow it."""
+
+import os
+import re
+import shlex
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, TypeVar
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.launchers.plan import Plan, PlannedRun
+from ofenet_exp.launchers.slurm.batch import JobArray, array_limit, longest_minutes
+from ofenet_exp.launchers.slurm.follow import follow
+from ofenet_exp.launchers.slurm.request import Request
+from ofenet_exp.launchers.slurm.settings import Settings
+from ofenet_exp.runs import locks, provenance, submissions
+from ofenet_exp.runs.folder import ACTIVE
+from ofenet_exp.runs.scheduler import SlurmError
+from ofenet_exp.runs.submissions import Submission
+from ofenet_exp.text import counted
+
+_COMMANDS = ("sbatch", "srun", "squeue")
+_COMPLETING_SECONDS = 90
+Item = TypeVar("Item")
+
+
+def _batched(items: Sequence[Item], count: int) -> list[Sequence[Item]]:
+    return [items[start : start + count] for start in range(0, len(items), count)]
+
+
+class SlurmLauncher(Settings):
+    def check(self, plan: Plan) -> Iterator[str]:
+        yield from (problems := list(self.problems()))
+        if not plan.pending:
+            return
+        request = Request(self, plan.pending)
+        plan.notes += request.notes()
+        yield from request.problems()
+        missing = next((command for command in _COMMANDS if not shutil.which(command)), None)
+        if plan.shared["dry_run"]:
+            unchecked = f" (unchecked, since there is no {missing} here)" if missing else ""
+            plan.notes.append(f"Each job would ask for {request.describe()}{unchecked}")
+        elif missing:
+            yield f"launcher=slurm: {missing} is not on the PATH. Use a login node, or launcher=local."
+        if not (missing or problems):
+            yield from self._objections_of_the_cluster(plan, request)
+
+    def _objections_of_the_cluster(self, plan: Plan, request: Request) -> Iterator[str]:
+        runs = [planned for planned in plan.pending if planned.action != "in SLURM"]
+        if not runs:
+            return
+        tasks = min(len(_batched(runs, self.runs_per_job)), array_limit())
+        try:
+            JobArray(self._new_submission(plan), tasks, self, request.options).try_out()
+        except SlurmError as error:
+            yield (
+                f"launcher=slurm: {error}. Each job asks for {request.describe()}. Change the launcher.* "
+                "keys to what the cluster offers: `sinfo -o '%P %G %c %m %l'` lists it."
+            )
+        # Many clusters accept such a job, and then never start it.
+        longest = longest_minutes(request.options.get("partition") or os.environ.get("SBATCH_PARTITION"))
+        if longest is not None and self.timeout_min > longest:
+            excess = (
+                f"launcher.timeout_min={self.timeout_min}: the partition's time limit is {longest} minutes. "
+                "Lower it, since longer runs are requeued"
+            )
+            if "qos" in request.options:
+                plan.notes.append(f"{excess}, unless your QOS lifts the limit.")
+            else:
+                yield f"{excess}, or name a launcher.qos that lifts the limit."
+
+    def at_once(self, plan: Plan) -> int:
+        return min(len(plan.pending), self.array_parallelism * self.runs_per_job)
+
+    def launch(self, plan: Plan) -> int | None:
+        with submissions.turn(plan.sweep, plan.watcher.say) as turn:
+            _await_completing_jobs(plan)
+            if not self._submit_all(plan, turn):
+                return 1
+        if self.wait:
+            return follow(plan)
+        sweep = shlex.quote(str(plan.sweep))
+        plan.watcher.say(f"To follow the sweep: ofenet status {sweep}\nTo stop it: ofenet cancel {sweep}")
+        return int(any(planned.action == "diverged" for planned in plan.runs))
+
+    def _new_submission(self, plan: Plan) -> Submission:
+        readable = re.sub(r"[^A-Za-z0-9_.-]+", "_", self.name or plan.sweep.name).lstrip(".-")[:40]
+        return Submission(plan.sweep / submissions.FOLDER / f"{readable or 'ofenet'}-{uuid.uuid4().hex[:10]}")
+
+    def _submit_all(self, plan: Plan, turn: BinaryIO) -> bool:
+        """Whether SLURM took every array."""
+        for planned in plan.pending:
+            planned.set_aside_if_restarted()
+        unsettled = [planned for planned in plan.pending if not planned.is_settled()]
+        runs = [planned for planned in unsettled if planned.run.status()["state"] not in ACTIVE]
+        if busy := len(unsettled) - len(runs):
+            plan.watcher.say(f"Left as they are: {counted(busy, 'run')} already queued or running.")
+        if not runs:
+            return True
+        request, packs = Request(self, runs), _batched(runs, self.runs_per_job)
+        options, previous = request.options, None
+        for tasks in _batched(packs, array_limit()):
+            if previous and len(packs) > self.array_parallelism:  # SLURM's own limit is for each array
+                after = filter(None, [request.options.get("dependency"), f"afterany:{previous}"])
+                options = {**request.options, "dependency": ",".join(after)}
+            submission = self._new_submission(plan)
+            try:
+                array = JobArray(submission, len(tasks), self, options)
+                previous, marked = self._submit(array, submission, tasks, request, turn)
+            except SlurmError as error:
+                if not previous:
+                    raise UsageError(f"launcher=slurm: {error}. Once that is mended, launch again.") from None
+                plan.watcher.say(f"error: {error}. The same command submits the remaining runs.")
+                return False
+            jobs = counted(len(tasks), "job")
+            plan.watcher.say(f"Submitted {counted(marked, 'run')} in {jobs} as array {previous}.")
+            if missed := sum(map(len, tasks)) - marked:
+                plan.watcher.say(f"Left out {counted(missed, 'run')} that another process has in hand.")
+        plan.watcher.say(f"Each job asks for {request.describe()}")
+        return True
+
+    def _submit(
+        self,
+        array: JobArray,
+        submission: Submission,
+        tasks: Sequence[Sequence[PlannedRun]],
+        request: Request,
+        turn: BinaryIO,
+    ) -> tuple[str, int]:
+        """The array's id, and how many runs it holds.
+
+        The runs are marked first. If `sbatch` is never reached, no job has their mark, so they are free.
+        """
+        submission.path.mkdir()
+        submitting = locks.acquire(submission.lock_path, wait_s=10)
+        assert submitting, "only readers know this lock, and they let go at once"
+        with submitting:
+            submission.write(
+                sweep=str(submission.sweep),
+                code=provenance.code_digest(),
+                has_gpus=request.has_gpus,
+                signal_delay_s=self.signal_delay_s,
+                max_stalls=self.max_num_timeout,
+                tasks=[[f"{p.run.arm}/{p.run.path.name}" for p in pack] for pack in tasks],
+            )
+            marked = sum(
+                _assign(planned, submission, task) for task, pack in enumerate(tasks) for planned in pack
+            )
+            array_id = array.queue(held=[turn, submitting])
+            submission.write(array=array_id)
+        return array_id, marked
+
+
+def _assign(planned: PlannedRun, submission: Submission, task: int) -> bool:
+    """False if a local launcher has come between."""
+    if not (lock := planned.run.lock_if_idle()):
+        return False
+    with lock:
+        if planned.is_settled():
+            return False
+        planned.enqueue(slurm={"submission": submission.name, "task": task})
+    return True
+
+
+def _await_completing_jobs(plan: Plan) -> None:
+    """Only afterwards does SLURM tell a job that was cancelled from one that was requeued."""
+    deadline = time.monotonic() + _COMPLETING_SECONDS
+    while any(job.state == "COMPLETING" for job in submissions.look(plan.sweep).live):
+        if time.monotonic() > deadline:
+            plan.watcher.say(
+                "Some jobs are slow to end. If they were cancelled, launch again once they have gone."
+            )
+            return
+        time.sleep(2)

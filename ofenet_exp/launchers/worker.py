@@ -1,0 +1,128 @@
+"""The process that trains one run. It reads nothing but the run's folder."""
+
+import argparse
+import contextlib
+import errno
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from pathlib import Path
+from types import FrameType
+
+from ofenet_exp.errors import UsageError
+from ofenet_exp.launchers.startup import quick_imports
+from ofenet_exp.runs.folder import Run, State
+from ofenet_exp.runs.provenance import import_path
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# SLURM sends it to every process of a job; it is for the job's supervisor to act on.
+TIME_WARNING = signal.SIGUSR2
+# A worker that is stuck in its simulator still ends this long after its launcher.
+_ORPHAN_SECONDS = 30
+EXIT_STATUS = {"finished": 0, "failed": 1, "diverged": 3, "interrupted": 4}
+EXIT_DISK_FULL = 5
+DISK_FULL = (
+    "the disk is full. Free some space (`ofenet prune` helps) and launch again; the last checkpoint is intact"
+)
+
+
+def command(run: Run, *options: str) -> list[str]:
+    # -P keeps a file in the working folder from shadowing a library.
+    return [sys.executable, "-P", "-u", "-m", "ofenet_exp.sweep.worker", str(run.path), *options]
+
+
+def environment(threads: int) -> dict[str, str]:
+    """What a worker needs on top of its launcher's environment."""
+    variables = {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS")}
+    return {**variables, **import_path()}
+
+
+class StopRequest:
+    """Handlers only set a flag; the loop saves and stops between two steps."""
+
+    def __init__(self) -> None:
+        self.reason: str | None = None
+
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
+        self.reason = self.reason or f"stopped by {signal.Signals(number).name}"
+
+    def listen(self) -> None:
+        for number in STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+                signal.signal(number, self.on_signal)
+        signal.signal(TIME_WARNING, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (*STOP_SIGNALS, TIME_WARNING))
+
+    def follow_launcher(self) -> None:
+        """The launcher holds the other end of standard input, which closes however it dies."""
+
+        def wait() -> None:
+            while os.read(0, 1):
+                pass
+            self.reason = self.reason or "its launcher went away"
+            signal.alarm(_ORPHAN_SECONDS)
+
+        threading.Thread(target=wait, daemon=True).start()
+
+
+class DiskFull(Exception):
+    pass
+
+
+def _check_gpu(run: Run, device: str, expected: bool) -> None:
+    """A login node has no GPU to check at submission, so the job is the first to find out."""
+    import torch
+
+    if device == "cpu" or torch.cuda.is_available():
+        return
+    blind = f"torch {torch.__version__} sees no GPU on {socket.gethostname()}"
+    if device != "auto":
+        raise UsageError(
+            f"device={device}: {blind}. Check its CUDA build against the node's driver, or use device=cpu"
+        )
+    if expected:
+        run.note(f"Its job has a GPU, but {blind}, so it trained on the CPU. device=cuda fails instead.")
+
+
+def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> State:
+    """Train, and record how it ended. The caller holds the run's lock."""
+    try:
+        config = run.config()
+        sys.path.append(config["origin"]["workdir"])
+        with quick_imports():
+            from ofenet_exp.training.session import train  # slow, so after the handlers are in place
+
+        _check_gpu(run, device or config["device"], expect_gpu)
+        return train(run, lambda: stop.reason, print, device)
+    except (Exception, SystemExit) as error:
+        disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        reason = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        with contextlib.suppress(OSError):
+            run.mark("failed", DISK_FULL if disk_full else reason, phase=None, seconds_left=None)
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+        if disk_full:
+            raise DiskFull from error
+        return "failed"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--lock", type=int, required=True, help="the open file of the run's lock")
+    parser.add_argument("--device")
+    parser.add_argument("--expect-gpu", action="store_true", help="note it if device=auto finds none")
+    args = parser.parse_args()
+    os.set_inheritable(args.lock, False)
+    faulthandler.enable()
+    stop = StopRequest()
+    stop.listen()
+    stop.follow_launcher()
+    try:
+        return EXIT_STATUS[work(Run(args.run), stop, args.device, args.expect_gpu)]
+    except DiskFull:
+        return EXIT_DISK_FULL

@@ -1,0 +1,92 @@
+"""table.tex: floats that need only booktabs, in ASCII, so that any engine and font encoding takes them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from ofenet_exp.report.documents.tables import Table
+from ofenet_exp.report.findings import Findings
+
+Grid = list[list[str]]
+
+_LINE_WIDTH = 86  # digits of \footnotesize in a text block of 5.5 in
+_GUTTER = 2.5
+_NAME_WIDTH = 32  # longer names wrap
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega"
+)
+_SYMBOLS = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after \\ or a rule, these would be read as its options
+    **{chr(ord("α") + place): f"$\\{name}$" for place, name in enumerate(_GREEK.split()) if name != "-"},
+    **{"Γ": r"$\Gamma$", "Δ": r"$\Delta$", "Λ": r"$\Lambda$", "Σ": r"$\Sigma$", "Ω": r"$\Omega$"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"},
+    **{"±": r"$\pm$", "−": "$-$", "×": r"$\times$", "≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\rightarrow$"},
+    **{"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "²": "$^2$", "µ": r"$\mu$"},
+    **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "Ł": r"\L{}"},
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+
+
+def escape(text: str) -> str:
+    # Two hyphens would join into a dash.
+    return "{}".join("".join(map(_character, piece)) for piece in re.split("(?<=-)(?=-)", text))
+
+
+def _character(character: str) -> str:
+    if character in _SYMBOLS or character.isascii():
+        return _SYMBOLS.get(character, character)
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
+    return f"(U+{ord(character):04X})"
+
+
+def render_latex(findings: Findings, tables: Sequence[Table]) -> str:
+    lines = [r"% Needs \usepackage{booktabs}.", *(f"% {escape(note)}" for note in findings.caveats)]
+    for table in tables:
+        grid = [
+            table.header,
+            *([name, *(cell.replace("(n=", "(") for cell in cells)] for name, *cells in table.rows),
+        ]
+        turned = [list(column) for column in zip(*grid, strict=True)]
+        turned[0][0] = table.corner
+        blocks = _blocks(grid)
+        if max(_widths(turned)) <= _NAME_WIDTH and len(_blocks(turned)) < len(blocks):
+            blocks = _blocks(turned)
+        lines += ["", r"\begin{table}[tbp]", r"\centering", rf"\caption{{{escape(table.caption)}}}"]
+        lines += [r"\smallskip\footnotesize\setlength{\tabcolsep}{4pt}"]
+        lines += ["\n\\par\\medskip\n".join(map(_tabular, blocks)), r"\end{table}"]
+    return "\n".join(lines) + "\n"
+
+
+def _widths(grid: Grid) -> list[float]:
+    """In widths of a digit; punctuation is narrower."""
+    return [
+        max(len(cell) - 0.4 * sum(map(cell.count, " .,[]()")) for cell in column)
+        for column in zip(*grid, strict=True)
+    ]
+
+
+def _blocks(grid: Grid) -> list[Grid]:
+    """Columns that would run off the page continue in a block below."""
+    first, *widths = _widths(grid)
+    groups: list[list[int]] = []
+    room = 0.0
+    for column, width in enumerate(widths, start=1):
+        if width + _GUTTER > room:
+            groups.append([0])
+            room = _LINE_WIDTH - min(first, _NAME_WIDTH)
+        groups[-1].append(column)
+        room -= width + _GUTTER
+    return [[[row[column] for column in group] for row in grid] for group in groups]
+
+
+def _tabular(grid: Grid) -> str:
+    wraps = _widths(grid)[0] > _NAME_WIDTH
+    header, *rows = (r"\raggedright " * wraps + " & ".join(map(escape, row)) + r" \\" for row in grid)
+    layout = ("p{16em}" if wraps else "l") + "r" * (len(grid[0]) - 1)
+    lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}"])

@@ -1,0 +1,149 @@
+"""Figures with one panel for each environment: learning curves and diagnostics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
+
+from ofenet_exp.report.figures.drawing import Look, Picture, panels, save, wrapped
+from ofenet_exp.report.inputs.trials import Series, Trial
+from ofenet_exp.report.statistics.comparison import Comparison
+from ofenet_exp.report.statistics.estimates import t_margin
+
+_MOST_POINTS = 300
+_STEPS = "Environment steps"
+_LEFT_OUT_LOOK: Look = {"linestyle": ":", "linewidth": 0.8, "marker": "x", "markersize": 4}
+
+
+class _Kind(NamedTuple):
+    name: str
+    series: str | None  # None is the return against steps
+    title: str
+    x_label: str
+    y_label: str
+    remark: str = ""
+
+
+_KINDS = (
+    _Kind("curves", None, "Learning curves", _STEPS, "Return"),
+    _Kind(
+        "curves_time",
+        "wall_time",
+        "Against wall time",
+        "Wall time",
+        "Return",
+        "Time depends on the machine and its load.",
+    ),
+    _Kind("aux_loss", "aux_loss", "Auxiliary loss", _STEPS, "Auxiliary loss"),
+    _Kind("pretrain_loss", "pretrain_loss", "Pretraining loss", "Pretraining updates", "Auxiliary loss"),
+    _Kind(
+        "q_bias",
+        "q_bias",
+        "Q bias",
+        _STEPS,
+        "Mean normalised Q bias",
+        "Above zero, the critics overestimate.",
+    ),
+    _Kind("q_bias_std", "q_bias_std", "Spread of the Q bias", _STEPS, "S.d. of normalised Q bias"),
+)
+NAMES = tuple(kind.name for kind in _KINDS)
+
+
+def draw_curves(comparison: Comparison, looks: Mapping[str, Look]) -> Iterator[Picture]:
+    for kind in _KINDS:
+        logged = [trial for trial in comparison.trials if kind.series is None or kind.series in trial.series]
+        if not logged:
+            continue
+        envs, methods = {trial.env for trial in logged}, {trial.method for trial in logged}
+        legend = {method: look for method, look in looks.items() if method in methods}
+        if any(trial.returns and comparison.steps[trial.env] not in trial.returns for trial in logged):
+            legend["run left out of the mean"] = {**_LEFT_OUT_LOOK, "color": "#555555"}
+        figure, grid = panels(len(envs), legend)
+        marked = False
+        for axes, env in zip(grid, sorted(envs), strict=True):
+            axes.set_title(wrapped(env, figure.get_figwidth() / min(len(envs), 3) - 0.6))
+            _draw_panel(axes, comparison, env, kind, looks)
+            step = comparison.steps[env]
+            if kind.series is None and step is not None and step < axes.dataLim.x1:
+                axes.axvline(step, color="#555555", linewidth=0.7, linestyle="--")
+                marked = True
+        caption = "The mean over seeds, and its 95% Student's t band, cut off at the lowest and highest seed."
+        caption += " The dashed upright line marks the compared step." * marked
+        yield save(figure, kind.name, kind.title, f"{caption} {kind.remark}".strip())
+
+
+def align(runs: Sequence[Series]) -> tuple[np.ndarray, np.ndarray]:
+    """The runs' values on one grid, over the stretch that all cover, so that no mean changes its seeds."""
+    start, end = max(run.x[0] for run in runs), min(run.x[-1] for run in runs)
+    grid = np.unique(np.concatenate([run.x for run in runs]))
+    grid = grid[(grid >= start) & (grid <= end)]
+    if len(grid) > _MOST_POINTS:
+        grid = grid[np.linspace(0, len(grid) - 1, _MOST_POINTS).round().astype(int)]
+    return grid, np.array([np.interp(grid, *run) for run in runs])
+
+
+def _draw_panel(axes: Axes, comparison: Comparison, env: str, kind: _Kind, looks: Mapping[str, Look]) -> None:
+    cells = comparison.column(env)
+    counted = {method: _series(cell.counted, kind) for method, cell in cells.items()}
+    left_out = {method: _series(cell.left_out, kind) for method, cell in cells.items()}
+    drawn = [run for runs in (*counted.values(), *left_out.values()) for run in runs]
+    unit, per_unit = _time_unit(max(run.x[-1] for run in drawn)) if kind.series == "wall_time" else ("", 1)
+    axes.set_xlabel(kind.x_label + unit)
+    axes.set_ylabel(kind.y_label)
+    if not drawn:
+        axes.set(xticks=[], yticks=[])
+        axes.text(0.5, 0.5, "No evaluations", ha="center", transform=axes.transAxes)
+        return
+    for place, (method, look) in enumerate(looks.items()):
+        for run in left_out[method]:
+            axes.plot(run.x / per_unit, run.y, color=look["color"], markevery=[-1], **_LEFT_OUT_LOOK)
+        if not counted[method]:
+            continue
+        grid, values = align(counted[method])
+        if not len(grid):  # seeds on a fast and on a slow machine may have no time in common
+            for run in counted[method]:
+                axes.plot(run.x / per_unit, run.y, **{**look, "linewidth": 0.6}, markevery=[-1])
+            continue
+        x, mean, gap = grid / per_unit, values.mean(axis=0), max(1, len(grid) // 6)
+        axes.plot(x, mean, markevery=(place % gap, gap), zorder=3, **look)
+        if len(values) > 1:
+            # The t interval of two or three seeds would fill the panel.
+            low, high = np.clip(
+                mean + np.outer([-1, 1], t_margin(values)), values.min(axis=0), values.max(axis=0)
+            )
+            if len(grid) == 1:
+                axes.vlines(x, low, high, color=look["color"], alpha=0.4)
+            else:
+                axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
+    # The loss of a run that diverged would otherwise flatten every line.
+    sound = [run for runs in counted.values() for run in runs]
+    if kind.y_label != "Return":
+        _frame(axes, np.concatenate([run.y for run in sound or drawn]), may_be_log=kind.name.endswith("loss"))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=not unit))
+    if not unit:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _series(trials: Sequence[Trial], kind: _Kind) -> list[Series]:
+    if kind.series is None:
+        return [Series.of(trial.returns) for trial in trials if trial.returns]
+    return [trial.series[kind.series] for trial in trials if kind.series in trial.series]
+
+
+def _time_unit(longest: float) -> tuple[str, int]:
+    if longest < 180:
+        return " (s)", 1
+    return (" (min)", 60) if longest < 3 * 3600 else (" (h)", 3600)
+
+
+def _frame(axes: Axes, values: np.ndarray, may_be_log: bool) -> None:
+    low, high = values.min(), values.max()
+    if may_be_log and low > 0 and high > 100 * low:
+        axes.set_yscale("log")
+        axes.set_ylim(low / 1.5, high * 1.5)
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    elif high > low:
+        axes.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))

@@ -1,0 +1,1 @@
+"""Reading run folders, score files and the arms' names."""

@@ -1,0 +1,185 @@
+"""The arms' names and order, the YAML file that changes them, and the choice of a baseline."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import yaml
+
+from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.report.inputs.sheets import read_text
+from ofenet_exp.report.inputs.trials import Trial, clean_label
+
+_PLAIN_ARM = "extractor=dummy"
+_SHAPE = "Write `arms:` and under it, indented, lines such as `extractor=dummy: REDQ`."
+
+
+@dataclass(frozen=True)
+class ArmsFile:
+    path: Path | None = None
+    labels: dict[str, str] = field(default_factory=dict)  # by selector, in order; "" keeps the name
+    baseline: str | None = None
+
+
+@dataclass(frozen=True)
+class Lineup:
+    trials: list[Trial]  # under their final names
+    methods: list[str]
+    former_names: dict[str, str]  # to the final name
+    notes: list[str]
+
+
+def read_arms_file(path: Path) -> ArmsFile:
+    # Nodes rather than values: they know their lines, and a label such as `no` or `1e-3` stays text.
+    try:
+        root = yaml.compose(read_text(path).expandtabs(2), yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise UsageError(
+            f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML "
+            f"({getattr(error, 'problem', 'it has a control character')}). Quote any name with signs."
+        ) from error
+
+    def problem(node: yaml.Node, text: str) -> UsageError:
+        return UsageError(f"{path}, line {node.start_mark.line + 1}: {text}")
+
+    def text(node: yaml.Node) -> str:
+        if not isinstance(node, yaml.ScalarNode):
+            raise problem(node, f"expected a name. Put quotes around one with brackets or colons. {_SHAPE}")
+        return "" if node.tag.endswith(":null") else clean_label(node.value)
+
+    def entries(node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node | None]]:
+        if isinstance(node, yaml.SequenceNode):
+            return [entry for item in node.value for entry in entries(item)]
+        return node.value if isinstance(node, yaml.MappingNode) else [(node, None)] * bool(text(node))
+
+    sections: dict[str, yaml.Node] = {}
+    for key, value in entries(root) if root else ():
+        name = text(key).lower()
+        if value is None or name not in ("arms", "baseline") or name in sections:
+            raise problem(
+                key, f"unexpected {text(key)!r}. The keys are arms and baseline, once each. {_SHAPE}"
+            )
+        sections[name] = value
+    labels: dict[str, str] = {}
+    for key, value in entries(sections["arms"]) if "arms" in sections else ():
+        if not text(key) or text(key) in labels:
+            raise problem(key, f"the arm {text(key)!r} is empty or listed twice. Delete this line.")
+        labels[text(key)] = text(value) if value else ""
+    return ArmsFile(path, labels, text(sections["baseline"]) or None if "baseline" in sections else None)
+
+
+def selects(selector: str, trial: Trial) -> bool:
+    """Whether the selector is the arm's name, or `key=value` words that all hold for it."""
+    facts = {
+        **dict(word.partition("=")[::2] for word in trial.method.split() if "=" in word),
+        **trial.settings,
+    }
+    wanted = [word.partition("=")[::2] for word in selector.split()]
+    return selector == trial.method or all(key in facts and _same(facts[key], value) for key, value in wanted)
+
+
+def _same(first: str, second: str) -> bool:
+    try:
+        return float(first) == float(second)  # 3e-4 is stored as 0.0003
+    except ValueError:
+        return first.lower() == second.lower()
+
+
+def line_up(trials: Sequence[Trial], arms_file: ArmsFile) -> Lineup:
+    """Rename and order the arms. Those that the file does not list follow those that it does."""
+    by_name = defaultdict(list)
+    for trial in trials:
+        by_name[trial.method].append(trial)
+    # A CSV's order is its author's; that of run folders means nothing.
+    names = sorted(by_name, key=lambda name: _natural(name) if by_name[name][0].settings else [])
+    chosen = {}
+    for name, members in by_name.items():
+        fitting = [each for each in arms_file.labels if all(selects(each, trial) for trial in members)]
+        if fitting:
+            chosen[name] = max(fitting, key=lambda each: (each == name, len(each.split())))
+    ranks = {selector: rank for rank, selector in enumerate(arms_file.labels)}
+    names.sort(key=lambda name: ranks.get(chosen.get(name, ""), len(ranks)))
+
+    uses, renamed = Counter(chosen.values()), {name: name for name in names}
+    for name, selector in chosen.items():
+        if label := arms_file.labels[selector]:
+            rest = " ".join(word for word in name.removeprefix(label).split() if word not in selector.split())
+            renamed[name] = f"{label} ({rest})" if uses[selector] > 1 and rest else label
+    _refuse_pooling(trials, renamed, arms_file)
+    notes = [
+        f"{arms_file.path} lists {selector}, which names no arm here.{suggest(selector, names)}"
+        for selector, label in arms_file.labels.items()
+        if selector not in uses and label not in by_name
+    ]
+    return Lineup(
+        [replace(trial, method=renamed[trial.method]) for trial in trials],
+        list(dict.fromkeys(renamed.values())),
+        renamed,
+        notes,
+    )
+
+
+def _refuse_pooling(trials: Sequence[Trial], renamed: dict[str, str], arms_file: ArmsFile) -> None:
+    cells: dict[tuple[str, str], dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials:
+        cells[renamed[trial.method], trial.env][trial.method].append(trial)
+    for (label, _), arms in cells.items():
+        if len(arms) == 1:
+            continue
+        # An earlier report's scores.csv already uses the label, but it holds the same evaluations.
+        evaluations = [
+            {(run.seed, *each) for run in runs for each in run.returns.items()} for runs in arms.values()
+        ]
+        if label not in arms or not set.intersection(*evaluations):
+            raise UsageError(
+                f"With {arms_file.path}, {' and '.join(arms)} are both named {label}, "
+                "which would pool their seeds. Give each its own name."
+            )
+
+
+def _natural(name: str) -> list[tuple[float, str]]:
+    """Sorts utd=5 before utd=20."""
+    pieces = re.findall(r"(\d+(?:\.\d+)?(?:e-?\d+)?)|(\D+)", name)
+    return [(float(number or "inf"), word) for number, word in pieces]
+
+
+def find_arm(lineup: Lineup, wanted: str) -> list[str]:
+    """The arms that go by this name now, or did before renaming, or have these settings."""
+    wanted = clean_label(wanted)
+    if wanted in lineup.methods:
+        return [wanted]
+    if wanted in lineup.former_names:
+        return [lineup.former_names[wanted]]
+    selected = {trial.method for trial in lineup.trials if wanted and selects(wanted, trial)}
+    return [name for name in lineup.methods if name in selected or name.casefold() == wanted.casefold()]
+
+
+def choose_baseline(
+    lineup: Lineup, given: str | None, arms_file: ArmsFile, scored: set[str]
+) -> tuple[str, list[str]]:
+    """The baseline, and a note whenever the report had to pick it."""
+    if given is not None:
+        found = find_arm(lineup, given)
+        if len(found) != 1:
+            raise UsageError(
+                f"--baseline {given} names {len(found) or 'no'} arms. Give one of: "
+                f"{'; '.join(found or lineup.methods)}.{'' if found else suggest(given, lineup.methods)}"
+            )
+        return found[0], []
+    found = find_arm(lineup, arms_file.baseline) if arms_file.baseline else []
+    if len(found) == 1:
+        return found[0], []
+    candidates = [*found, *find_arm(lineup, _PLAIN_ARM), *lineup.methods]
+    baseline = next((name for name in candidates if name in scored), candidates[0])
+    if arms_file.baseline:
+        cause = (
+            f"The baseline in {arms_file.path}, {arms_file.baseline}, names {len(found) or 'no'} arms here"
+        )
+    elif len(lineup.methods) > 1:
+        cause = "No baseline was given"
+    else:
+        return baseline, []
+    return baseline, [f"{cause}, so the baseline is {baseline}. Choose another with --baseline."]

@@ -1,0 +1,82 @@
+"""Normalised scores across environments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ofenet_exp.report.inputs.score_files import Scale, read_normalisers
+from ofenet_exp.report.statistics.comparison import Comparison
+from ofenet_exp.report.statistics.estimates import Bootstrap, Estimate, probability_of_improvement
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """Every arm here has scores on every environment here."""
+
+    scales: dict[str, Scale]  # by environment
+    normalisers: Path | None
+    tasks: dict[str, list[np.ndarray]]  # by method: its normalised scores on each environment
+    bootstraps: dict[str, Bootstrap]
+    improvement: dict[str, Estimate]  # over the baseline; empty when that has no scores
+
+    @property
+    def envs(self) -> list[str]:
+        return list(self.scales)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.tasks)
+
+
+def aggregate(comparison: Comparison, baseline: str, normalisers: Path | None) -> Aggregate:
+    methods, envs = _largest_complete_block(comparison, baseline)
+    if normalisers:
+        scales = read_normalisers(normalisers, envs)
+    else:
+        scales = {env: _observed_scale(comparison, env) for env in envs}
+    tasks = {
+        method: [
+            (comparison.cells[method, env].scores - low) / (high - low) for env, (low, high) in scales.items()
+        ]
+        for method in methods
+    }
+    improvement = {
+        method: Estimate(0.5)
+        if method == baseline
+        else probability_of_improvement(tasks[method], tasks[baseline])
+        for method in methods
+        if baseline in tasks
+    }
+    bootstraps = {method: Bootstrap(tasks[method]) for method in methods}
+    return Aggregate(scales, normalisers, tasks, bootstraps, improvement)
+
+
+def _largest_complete_block(comparison: Comparison, baseline: str) -> tuple[list[str], list[str]]:
+    """Averages over unlike sets of tasks cannot be compared, so a gap costs an arm or an environment."""
+    scored = {method: envs for method in comparison.methods if (envs := comparison.scored_envs(method))}
+    if not scored:
+        return [], []
+    distinct = set(scored.values())
+    options = {
+        frozenset.intersection(*distinct),
+        *(first & second for first in distinct for second in distinct),
+    }
+    blocks = [
+        ([method for method in scored if envs <= scored[method]], sorted(envs)) for envs in options if envs
+    ]
+
+    def merit(block: tuple[list[str], list[str]]) -> tuple:
+        methods, envs = block
+        return len(methods) > 1, baseline in methods, len(methods) * len(envs), len(methods), envs
+
+    return max(blocks, key=merit)
+
+
+def _observed_scale(comparison: Comparison, env: str) -> Scale:
+    # Early evaluations anchor the low end. Final scores alone would stretch any gap to fill 0 to 1.
+    last = comparison.steps[env] or 0
+    counted = (trial for cell in comparison.column(env).values() for trial in cell.counted)
+    seen = [value for trial in counted for step, value in trial.returns.items() if step <= last]
+    low, high = min(seen), max(seen)
+    return (low, high) if low < high else (low - 0.5, high + 0.5)

@@ -1,0 +1,127 @@
+"""The statistics. A sample is one arm's scores on one task; `tasks` are its samples on several."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+LEVEL = 0.95
+FEW_SEEDS = 5  # below this, no interval is trusted
+RESAMPLES = 10_000
+_PROFILE_RESAMPLES = 2_000
+_BATCH = 1_000  # resamples in memory at once
+
+Tasks = Sequence[np.ndarray]
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def is_positive(self) -> bool:
+        return self.low is not None and self.low > 0
+
+
+def t_margin(samples: np.ndarray) -> np.ndarray:
+    """Half the width of Student's t interval for the mean over the first axis."""
+    return stats.t.ppf((1 + LEVEL) / 2, len(samples) - 1) * stats.sem(samples)
+
+
+def mean_interval(sample: np.ndarray) -> Estimate:
+    mean = float(sample.mean())
+    if len(sample) < 2:
+        return Estimate(mean)
+    margin = float(t_margin(sample))
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def welch_difference(sample: np.ndarray, other: np.ndarray, level: float = LEVEL) -> Estimate:
+    difference = float(sample.mean() - other.mean())
+    if min(len(sample), len(other)) < 2:
+        return Estimate(difference)
+    if not (np.ptp(sample) or np.ptp(other)):  # seeds that all agree leave no degrees of freedom
+        return Estimate(difference, difference, difference)
+    low, high = stats.ttest_ind(sample, other, equal_var=False).confidence_interval(level)
+    return Estimate(difference, float(low), float(high))
+
+
+def centres(tasks: Tasks) -> dict[str, np.ndarray]:
+    """Over the last axis: the IQM of all runs pooled, and the median and mean of the task means."""
+    means = np.stack([task.mean(axis=-1) for task in tasks], axis=-1)
+    return {
+        "iqm": stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1),
+        "median": np.median(means, axis=-1),
+        "mean": means.mean(axis=-1),
+    }
+
+
+class Bootstrap:
+    """An arm's centres, with runs resampled within each task. A task with one run leaves no interval."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._values = {name: float(value) for name, value in centres(tasks).items()}
+        self._draws: dict[str, np.ndarray] = {}
+        if _can_resample(tasks):
+            rng = _generator()
+            batches = [
+                centres([rng.choice(task, (_BATCH, len(task))) for task in tasks])
+                for _ in range(RESAMPLES // _BATCH)
+            ]
+            self._draws = {name: np.concatenate([batch[name] for batch in batches]) for name in self._values}
+
+    def estimate(self, centre: str) -> Estimate:
+        return _percentile_interval(self._values[centre], self._draws.get(centre))
+
+    def iqm_minus(self, other: "Bootstrap", level: float = LEVEL) -> Estimate:
+        # Both arms drew from one stream, so each draw is paired with the other arm's previous one.
+        draws = self._draws["iqm"] - np.roll(other._draws["iqm"], 1) if self._draws and other._draws else None
+        return _percentile_interval(self._values["iqm"] - other._values["iqm"], draws, level)
+
+
+def probability_of_improvement(tasks: Tasks, baseline: Tasks) -> Estimate:
+    """The chance that a run beats a run of the baseline, ties counting half, averaged over tasks."""
+    wins = [(1 + np.sign(ours[:, None] - theirs)) / 2 for ours, theirs in zip(tasks, baseline, strict=True)]
+    value = float(np.mean([task.mean() for task in wins]))
+    if not _can_resample([*tasks, *baseline]):
+        return Estimate(value)
+    rng = _generator()
+    draws = [
+        (_weights(rng, task.shape[0], RESAMPLES) @ task * _weights(rng, task.shape[1], RESAMPLES)).sum(axis=1)
+        for task in wins
+    ]
+    return _percentile_interval(value, np.mean(draws, axis=0))
+
+
+def performance_profile(tasks: Tasks, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The share of runs above each threshold, averaged over tasks, and its band as two rows."""
+    above = [task[:, None] > thresholds for task in tasks]
+    shares = np.mean([task.mean(axis=0) for task in above], axis=0)
+    if not _can_resample(tasks):
+        return shares, None
+    rng = _generator()
+    draws = sum(_weights(rng, len(task), _PROFILE_RESAMPLES) @ task for task in above) / len(tasks)
+    return shares, np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+
+
+def _generator() -> np.random.Generator:
+    """Fresh for each estimate, so that none depends on which others were made."""
+    return np.random.default_rng(0)
+
+
+def _can_resample(tasks: Tasks) -> bool:
+    return all(len(task) > 1 for task in tasks)
+
+
+def _weights(rng: np.random.Generator, runs: int, resamples: int) -> np.ndarray:
+    """Each run's share of each resample."""
+    return rng.multinomial(runs, np.full(runs, 1 / runs), size=resamples) / runs
+
+
+def _percentile_interval(value: float, draws: np.ndarray | None, level: float = LEVEL) -> Estimate:
+    if draws is None:
+        return Estimate(value)
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+    return Estimate(value, float(low), float(high))

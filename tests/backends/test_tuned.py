@@ -1,0 +1,250 @@
+"""The tuned path against plain autograd."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from parts import fill, interact, learned, make_agent
+from support import CHECKOUT, TINY, plan, task, tiny, train_here, weights
+
+from ofenet_exp.agents.a2c import A2C
+from ofenet_exp.agents.c51 import C51
+from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.agents.ppo import PPO
+from ofenet_exp.agents.qrdqn import QRDQN
+from ofenet_exp.agents.sql import SoftQ
+from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.agents.trpo import TRPO
+from ofenet_exp.backends.cpu import mlp, native, scratch
+from ofenet_exp.nets import ensemble
+from ofenet_exp.training.state import GlobalGenerators
+from ofenet_exp.training.trainer import Trainer
+
+ofenets = st.fixed_dictionaries(
+    {
+        "layers": st.integers(1, 4),
+        "units": st.integers(1, 6),
+        "batch_norm": st.booleans(),
+        "activation": st.sampled_from(["silu", "relu"]),
+        "target_dim": st.integers(1, 2),
+        "batch_size": st.integers(6, 12),
+        "updates_per_step": st.integers(0, 2),
+    }
+)
+agents = st.fixed_dictionaries(
+    {
+        "n_critics": st.integers(2, 6),
+        "n_target_critics": st.integers(1, 2),
+        "utd": st.integers(1, 4),
+        "actor_value": st.sampled_from(["mean", "min"]),
+        "hidden": st.lists(st.integers(3, 12), min_size=1, max_size=3),
+        "layer_norm": st.booleans(),
+        "dropout": st.sampled_from([0.0, 0.0, 0.2]),
+        "batch_size": st.integers(1, 9),
+        "n_step": st.integers(1, 3),
+        "reward_scale": st.sampled_from([1.0, 2.5]),
+        "alpha": st.sampled_from([1.0, 0.2]),
+        "learn_alpha": st.booleans(),
+    }
+)
+# A large epsilon, or Adam would blow the rounding noise of a zero gradient up to a full step.
+optimizers = st.sampled_from(
+    [
+        {"kind": torch.optim.Adam, "weight_decay": 0.0},
+        {"kind": torch.optim.Adam, "weight_decay": 0.1},
+        {"kind": torch.optim.AdamW, "weight_decay": 0.1},
+    ]
+).map(lambda options: {**options, "lr": 0.01, "eps": 0.01})
+
+
+def twins(**settings):
+    pair = [make_agent(backend=backend, **settings) for backend in ("autograd", "auto")]
+    for agent in pair:
+        fill(agent, 40)
+        torch.manual_seed(1)
+        for parameter in agent.parameters():  # biases and gains too, so that none hides a mistake
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    return pair
+
+
+def same_mask_on_both_paths(patch):
+    def positions(size, rate):
+        return np.arange(1, size, 5)
+
+    def dropout(x, rate):
+        mask = torch.ones(x.shape[2] * x.shape[1])
+        mask[positions(len(mask), rate)] = 0
+        return x * mask.view(x.shape[2], x.shape[1]).T / (1 - rate)
+
+    patch.setattr(mlp, "dropped_positions", positions)
+    patch.setattr(ensemble.F, "dropout", dropout)
+
+
+@settings(max_examples=80)
+@given(
+    agent=agents,
+    ofenet=st.none() | ofenets,
+    optimizer=optimizers,
+    obs_size=st.integers(2, 7),
+    action_size=st.integers(1, 4),
+    num_envs=st.integers(1, 3),
+    stack_bytes=st.sampled_from([1, 4_000, 700_000]),
+    kernel=st.booleans(),
+)
+@example(  # the papers' sizes
+    agent={"n_critics": 3, "utd": 2, "hidden": [256, 256], "batch_size": 256},
+    ofenet={"layers": 8, "units": 30, "batch_size": 256},
+    optimizer={"eps": 0.01},
+    obs_size=26,
+    action_size=6,
+    num_envs=1,
+    stack_bytes=700_000,
+    kernel=True,
+)
+def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel, **setup):
+    with pytest.MonkeyPatch.context() as patch:
+        if not kernel:
+            patch.setattr(native, "library", lambda: None)
+        patch.setattr(scratch, "STACK_BYTES", stack_bytes)
+        patch.setattr(mlp, "_LARGE_NETWORK", 0)
+        same_mask_on_both_paths(patch)
+        pair = twins(**setup, **agent)
+        obs = np.random.default_rng(0).normal(size=(setup["num_envs"], setup["obs_size"])).astype("f")
+        for step in range(3):
+            results = []
+            for twin in pair:
+                torch.manual_seed(step)
+                metrics = {name: float(value) for name, value in twin.update().items()}
+                results.append((metrics, twin.act(obs), learned(twin)))
+            torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+
+
+RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, "n_step": 3, "atoms": 5}
+
+
+@pytest.mark.parametrize("kernel", [True, False])
+@pytest.mark.parametrize("ofenet", [None, {}])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (TD3, {"n_step": 2, "reward_scale": 2.0, "target_noise": 2.0, "target_noise_clip": 1.5, "tau": 0.3}),
+        (
+            TD3,
+            {"n_critics": 1, "policy_delay": 1, "actor_lr_share": 0.3, "hidden": [150, 120], "batch_size": 9},
+        ),
+        (SoftQ, {"target_every": 2, "batch_size": 4}),
+        (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
+        (
+            A2C,
+            {"rollout_steps": 2, "decay_steps": 30, "optimizer": {"kind": torch.optim.RMSprop, "eps": 0.1}},
+        ),
+        (TRPO, {"rollout_steps": 6, "discrete": True}),
+        (DQN, {"train_every": 2, "target_every": 3, "max_grad_norm": 0.1, "decay_steps": 20}),
+        (QRDQN, {"train_every": 1, "quantiles": 3, "double": True, "prioritized": True, "action_size": 3}),
+        (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, "atoms": 4, "hidden": [5]}),
+        (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, **RAINBOW}),
+    ],
+)
+def test_the_other_agents_equal_autograd(kind, options, ofenet, kernel, monkeypatch):
+    if not kernel:
+        monkeypatch.setattr(native, "library", lambda: None)
+    results = []
+    for backend in ("autograd", "auto"):
+        agent = make_agent(
+            kind,
+            backend=backend,
+            ofenet=ofenet,
+            num_envs=2,
+            **{"optimizer": {"lr": 0.01, "eps": 0.1}, **options},
+        )
+        np.random.seed(0)
+        results.append((interact(agent, 6, envs=2), learned(agent)))
+    assert results[0][0]
+    torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("bias", [-100.0, 100.0])
+def test_clamped_log_std_and_wholly_silent_layers_equal_autograd(bias, monkeypatch):
+    monkeypatch.setattr(scratch, "STACK_BYTES", 1)
+    monkeypatch.setattr(mlp, "_LARGE_NETWORK", 0)
+    pair = twins(actor_value="min", optimizer={"eps": 0.01})
+    for agent in pair:
+        agent.policy.actor.net[-1].bias.data[2:] = bias
+        agent.critics.biases[1].data[:] = -100.0
+        agent.critics.biases[2].data[:] = 0.0  # so every critic ties for the minimum
+        torch.manual_seed(0)
+        agent.update()
+    torch.testing.assert_close(learned(pair[1]), learned(pair[0]), rtol=2e-3, atol=3e-5)
+
+
+def test_dropout_hits_each_position_at_its_rate():
+    np.random.seed(0)
+    hits = np.zeros(50)
+    for _ in range(4000):
+        hits[mlp.dropped_positions(50, 0.3)] += 1
+    assert hits.mean() / 4000 == pytest.approx(0.3, abs=0.004)
+    assert np.abs(hits / 4000 - 0.3).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("overrides", "backend"),
+    [
+        ([], "tuned"),
+        (["agent=droq", "extractor=dummy", "optim=adamw"], "tuned"),
+        (["backend=autograd"], "autograd"),
+        (["optim=rmsprop"], "autograd"),
+        (["agent=a2c"], "tuned"),
+        (["agent=a2c", "optim.momentum=0.5"], "autograd"),
+        (["optim=sgd"], "autograd"),
+        (["optim.amsgrad=true"], "autograd"),
+        (["optim._target_=torch.optim.RAdam"], "autograd"),
+        (["agent._target_=toy_parts.TimidREDQ"], "autograd"),
+    ],
+)
+def test_what_is_not_covered_falls_back_by_itself(tmp_path, overrides, backend):
+    status = train_here(tmp_path, *overrides).status()
+    assert (status["state"], status["backend"].partition(",")[0]) == ("finished", backend)
+
+
+@pytest.mark.parametrize(("stop_after", "optim"), [(5, "adam"), (100, "adam"), (100, "rmsprop")])
+@pytest.mark.parametrize(("first", "then"), [("auto", "autograd"), ("autograd", "auto")])
+def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_after, optim):
+    sizes = [*TINY, *(["agent=td3", "optim=rmsprop"] if optim == "rmsprop" else []), "optim.eps=0.01"]
+    straight = train_here(tmp_path / "straight", f"backend={first}", sizes=sizes)
+    train_here(tmp_path, f"backend={first}", sizes=sizes, stop_after=stop_after)
+    run = train_here(tmp_path, f"backend={then}", sizes=sizes)
+    torch.testing.assert_close(weights(run), weights(straight), rtol=1e-3, atol=1e-5)
+    assert "different backend" in run.status()["notes"][0]
+
+
+@pytest.mark.parametrize("extractor", ["ofenet", "dummy", "cnn"])
+@pytest.mark.parametrize("agent", [file.stem for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))])
+def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path, agent, extractor):
+    discrete = agent in ("dqn", "c51", "qrdqn", "rainbow")
+    config = plan(tmp_path, *tiny(agent, extractor), *task(discrete, extractor)).shared
+    trainer = Trainer(config, torch.device("cpu"), 60, pytest.fail)
+    while trainer.counters.step < 40:
+        trainer.advance()
+    original, twin = trainer.agent, copy.deepcopy(trainer.agent)
+    before, results = copy.deepcopy(learned(original)), []
+    for trainer.agent in (twin, original):
+        torch.testing.assert_close(learned(original), before, rtol=0, atol=0)
+        with GlobalGenerators(torch.device("cpu")).borrowed(0):
+            envs = trainer.envs
+            trainer.envs = copy.deepcopy(envs)
+            for _ in range(10):
+                trainer.interact(learning=True)
+            trainer.envs = envs
+        results.append(learned(trainer.agent))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    assert any(not torch.equal(before[0][name], weight) for name, weight in results[0][0].items())
+    replaced = [
+        name
+        for module in original.modules()
+        for name in vars(module)
+        if callable(getattr(type(module), name, 0))
+    ]
+    assert replaced == []

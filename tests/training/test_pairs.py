@@ -1,0 +1,209 @@
+"""Every agent with every extractor."""
+
+import math
+
+import pytest
+from support import CHECKOUT, assert_same_run, plan, task, tiny, train_here, untimed_metrics
+from victim import kill_at
+
+from ofenet_exp import load_policy
+from ofenet_exp.cli import main
+from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.envs.build import make_env
+from ofenet_exp.envs.episodes import Stream, derive_seed
+from ofenet_exp.report.publish import write_report
+from ofenet_exp.runs.checkpoints import Checkpoints
+
+ON_POLICY = ["ppo", "a2c", "trpo"]
+CONTINUOUS = ["redq", "sac", "droq", "td3", "ddpg", "sql", *ON_POLICY]
+DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", *ON_POLICY]
+AGENTS = [*((agent, "continuous") for agent in CONTINUOUS), *((agent, "discrete") for agent in DISCRETE)]
+EXTRACTORS = ["ofenet", "dummy", "cnn"]
+
+
+def replay_evaluation(run):
+    """The first evaluation episode, played as a user would."""
+    policy, settings = load_policy(run.path), run.config()["env"]
+    env = make_env(settings["id"], settings["kwargs"])
+    for _ in range(2):  # the second shows that `reset` forgets the first
+        observation, total, over = (
+            env.reset(seed=derive_seed(0, Stream.EVALUATION_EPISODES, 0))[0],
+            0.0,
+            False,
+        )
+        policy.reset()
+        while not over:
+            action = policy(observation)
+            assert env.action_space.contains(action)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total, over = total + reward, terminated or truncated
+    return total
+
+
+def test_the_lists_hold_every_choice():
+    assert {file.stem for file in (CHECKOUT / "conf/agent").glob("*.yaml")} == {*CONTINUOUS, *DISCRETE}
+    assert {file.stem for file in (CHECKOUT / "conf/extractor").glob("*.yaml")} == set(EXTRACTORS)
+
+
+@pytest.mark.parametrize("extractor", EXTRACTORS)
+@pytest.mark.parametrize(("agent", "actions"), AGENTS)
+def test_every_pair_trains_survives_a_kill_and_loads(tmp_path, capsys, agent, actions, extractor):
+    sizes = [*tiny(agent, extractor), *task(actions == "discrete", extractor), "train.steps=80"]
+    kill_at(plan(tmp_path, *sizes).runs[0], step=60)
+    run = train_here(tmp_path, sizes=sizes)  # for an on-policy agent, from the middle of a rollout
+    assert "continuing from step 50" in capsys.readouterr().out
+    assert_same_run(run, train_here(tmp_path / "twin", sizes=sizes))
+    assert "notes" not in run.status()
+    rows = untimed_metrics(run)
+    assert any("loss/critic" in row and row["step"] > 50 for row in rows)
+    assert any("loss/aux" in row for row in rows) == (extractor == "ofenet")
+    assert replay_evaluation(run) == pytest.approx(rows[-1]["eval/return"], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("agent", "extractor", "overrides"),
+    [
+        ("ppo", "ofenet", "agent.icm=true optim=sgd extractor.aux_loss=false"),
+        ("trpo", "cnn", "env=catch agent.icm=true optim=adamw agent.normalize_features=true"),
+        ("a2c", "ofenet", "env=acrobot agent.icm=true optim=adam extractor.block=resnet"),
+        ("rainbow", "cnn", "env=catch agent.buffer_size=13 env.num_envs=2 optim=rmsprop"),
+        ("rainbow", "ofenet", "env=acrobot agent.buffer_size=31 extractor.aux_loss=false"),
+        ("rainbow", "dummy", "env=cartpole agent.categorical=false agent.noisy=false optim=sgd"),
+        ("ddpg", "ofenet", "env.num_envs=2 agent.n_step=3 extractor.aux_loss=false optim=rmsprop"),
+        ("sql", "ofenet", "backend=autograd extractor.aux_loss=false"),
+    ],
+)
+def test_options_stop_anywhere_and_extend_exactly(tmp_path, agent, extractor, overrides):
+    sizes = [*tiny(agent, extractor), *overrides.split()]
+    for stop_after in (0, 5, 13):
+        assert train_here(tmp_path, sizes=sizes, stop_after=stop_after).status()["state"] == "interrupted"
+    train_here(tmp_path, "train.steps=46", sizes=sizes)
+    assert_same_run(train_here(tmp_path, sizes=sizes), train_here(tmp_path / "twin", sizes=sizes))
+
+
+@pytest.mark.parametrize("fault", ["reward", "huge_rate"])
+@pytest.mark.parametrize(("agent", "actions"), AGENTS)
+def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent, actions, fault):
+    env = "Switched" if actions == "discrete" else "Drift"
+    overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200"]
+    if fault == "huge_rate":
+        overrides += ["optim.lr=1e38"]
+    else:
+        overrides += ["env.kwargs.fault=reward"]
+    run = train_here(tmp_path, *overrides, sizes=tiny(agent, "dummy"))
+    assert run.status()["state"] == "diverged"
+    assert run.status()["reason"].startswith("non-finite")
+    stored = Checkpoints(run, pytest.fail).load()
+    assert not stored or all(w.isfinite().all() for w in stored["trainer"]["agent"]["weights"].values())
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("extractor", EXTRACTORS)
+@pytest.mark.parametrize(("agent", "actions"), AGENTS)
+def test_every_pair_trains_on_a_gpu(tmp_path, agent, actions, extractor):
+    sizes = [*tiny(agent, extractor), *task(actions == "discrete", extractor), "device=cuda"]
+    train_here(tmp_path, "train.steps=40", sizes=sizes)
+    run = train_here(tmp_path, sizes=sizes)
+    assert replay_evaluation(run) == pytest.approx(untimed_metrics(run)[-1]["eval/return"], abs=1e-9)
+
+
+def test_one_sweep_gives_each_agent_its_own_defaults(tmp_path):
+    runs = plan(tmp_path, "agent=redq,td3,ppo", "extractor=ofenet,dummy").runs
+    assert [run.config["env"]["num_envs"] for run in runs] == [1, 1, 1, 1, 4, 4]
+    # The report needs a step at which all have been evaluated.
+    shortest = min(run.config["train"]["steps"] for run in runs)
+    assert all(shortest % run.config["train"]["eval_every"] == 0 for run in runs)
+
+
+def test_the_benchmark_tasks_get_the_papers_settings(tmp_path):
+    td3, ppo, a2c = (run.config for run in plan(tmp_path, "env=hopper", "agent=td3,ppo,a2c").runs)
+    assert (td3["agent"]["hidden"], td3["agent"]["batch_size"], td3["optim"]["lr"]) == ([400, 300], 100, 1e-3)
+    assert (ppo["agent"]["hidden"], ppo["agent"]["rollout_steps"], ppo["optim"]["lr"]) == (
+        [64, 64],
+        2048,
+        3e-4,
+    )
+    assert (a2c["optim"]["_target_"], a2c["optim"]["lr"]) == ("torch.optim.RMSprop", 7e-4)
+    assert td3["extractor"]["batch_size"] == ppo["extractor"]["batch_size"] == 256
+
+
+def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
+    files = {
+        "agent/mine.yaml": "defaults: [td3, _self_]\ngamma: 0.5\n",
+        "env/mine.yaml": "id: Pendulum-v1\npreset: {lr: 3.0e-4}\n",
+        "experiment/mine.yaml": "# @package _global_\ntrain: {steps: 777}\n",
+        "experiment/short.yaml": "# @package _global_\ndefaults:\n  - override /optim: adam\n"
+        "env: {preset: {steps: 888}}\n",
+        "env/heavy.yaml": "defaults: [pendulum, _self_]\nkwargs: {g: 12}\npreset: {eval_every: 4}\n",
+        "extractor/wide.yaml": "# @package _global_\ndefaults: [dummy@extractor]\nagent: {hidden: [9]}\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    def settings(*overrides):
+        return plan(tmp_path, *overrides, source=ConfigSource(extra=tmp_path)).shared
+
+    assert settings("agent=mine")["agent"]["gamma"] == 0.5
+    on_my_task = settings("agent=td3", "env=mine")
+    assert (on_my_task["optim"]["lr"], on_my_task["agent"]["hidden"]) == (3e-4, [400, 300])
+    assert settings("agent=ppo", "experiment=mine")["train"]["steps"] == 777
+    short = settings("agent=a2c", "experiment=short")
+    assert (short["train"]["steps"], short["optim"]["_target_"]) == (888, "torch.optim.Adam")
+    heavy = settings("agent=ppo", "env=heavy")
+    assert (heavy["train"]["steps"], heavy["train"]["eval_every"], heavy["agent"]["gamma"]) == (
+        100_000,
+        4,
+        0.95,
+    )
+    assert settings("extractor=wide")["agent"]["hidden"] == [9]
+    assert settings("agent=a2c", "optim=adam")["optim"]["_target_"] == "torch.optim.Adam"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "arms"),
+    [
+        ("agent=redq,td3,ppo agent.utd=1,2", 4),
+        ("agent=ppo,a2c,trpo agent.clip=0.1,0.3", 4),
+        ("agent=ppo agent.icm=false,true agent.icm_bonus=0.1,0.2", 3),
+        ("env=cartpole agent=dqn,c51,qrdqn agent.atoms=11,21", 4),
+        ("env=cartpole agent=dqn,rainbow agent.priority_exponent=0.1,0.2", 3),
+        ("env=cartpole agent=dqn,rainbow agent.final_epsilon=0.1,0.2", 3),
+        ("env=cartpole agent=glob(*) extractor=glob(*)", 14),
+    ],
+)
+def test_a_key_that_only_some_agents_have_collapses_the_others(tmp_path, overrides, arms):
+    assert len(plan(tmp_path, *overrides.split()).runs) == arms
+
+
+@pytest.mark.parametrize(
+    ("overrides", "note"),
+    [
+        ("extractor=glob(*)", "Left out of the glob: extractor=cnn"),
+        ("agent=ppo agent.icm_bonus=0.5", "agent.icm_bonus does nothing where its part is switched off"),
+        ("agent=ppo train.steps=1200", "ends before the first update, at step 1524"),
+        ("env=cartpole agent=c51 env.id=MountainCar-v0", "what the agent has tuned for it"),
+    ],
+)
+def test_a_likely_surprise_gets_a_note(tmp_path, overrides, note):
+    (given,) = plan(tmp_path, *overrides.split()).notes
+    assert note in given
+
+
+def test_an_agent_can_be_widened_to_match_the_cnn(tmp_path):
+    config = plan(tmp_path, "env=catch", "agent=dqn", "extractor=dummy", "agent.widen_to_match=cnn").shared
+    with_cnn = (2 * 9 + 1) * 16 + (16 * 64 + 1) * 64 + 65 * 3
+    assert config["agent"]["hidden"] == [math.ceil((with_cnn - 3) / (101 + 3))]
+
+
+def test_a_dry_run_times_whole_rollouts(tmp_path, capsys):
+    words = ["agent=ppo", "extractor=dummy,ofenet", "agent.rollout_steps=64", "dry_run=true"]
+    assert main(["launch", "-m", f"root={tmp_path}", *words]) == 0
+    assert "from timing 2 of 2 workloads" in capsys.readouterr().out
+
+
+def test_agents_of_different_families_share_a_report(tmp_path):
+    for agent in ("dqn", "ppo"):
+        train_here(tmp_path, "env=cartpole", sizes=tiny(agent, "dummy"))
+    summary = write_report([tmp_path / "default"]).with_name("summary.csv").read_text()
+    assert summary.count("CartPole-v1,60,1") == 2
