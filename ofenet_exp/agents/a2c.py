@@ -17,14 +17,10 @@ class A2C(OnPolicy):
         **settings: Inherited,
     ) -> None:
         super().__init__(setup, extractor, **settings)
-        self.entropy_weight, self.value_weight, self.max_grad_norm = (
-            entropy_weight,
-            value_weight,
-            max_grad_norm,
-        )
-        self.optimizer = setup.optimizer(
-            [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
-        )
+        self.entropy_weight, self.value_weight = entropy_weight, value_weight
+        self.max_grad_norm = max_grad_norm
+        parameters = [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
+        self.optimizer = setup.optimizer(parameters)
 
     def learn(self, samples: Samples) -> Metrics:
         policy = self.policy.actor(samples.features)
@@ -32,8 +28,5 @@ class A2C(OnPolicy):
         critic_loss, entropy = self.value_loss(samples), policy.entropy().mean()
         loss = actor_loss + self.value_weight * critic_loss - self.entropy_weight * entropy
         self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)
-        return {
-            "loss/actor": actor_loss.detach(),
-            "loss/critic": critic_loss.detach(),
-            "entropy": entropy.detach(),
-        }
+        metrics = {"loss/actor": actor_loss, "loss/critic": critic_loss, "entropy": entropy}
+        return {name: value.detach() for name, value in metrics.items()}

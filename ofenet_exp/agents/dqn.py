@@ -145,9 +145,8 @@ class DQN(OffPolicy):
             return self.learn(self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step))[0]
         correction = ramp(self.priority_correction, 1.0, self.buffer.count, self.correction_steps)
         numbers, weights = self.priorities.sample(self.batch_size, correction)
-        batch = self.buffer.gather(
-            torch.as_tensor(numbers, device=self.buffer.table.device), self.gamma, self.n_step
-        )
+        rows = torch.as_tensor(numbers, device=self.buffer.table.device)
+        batch = self.buffer.gather(rows, self.gamma, self.n_step)
         loss, errors = self.learn(batch, torch.as_tensor(weights, device=self.device))
         self.priorities.revise(numbers, errors.cpu().numpy())
         return loss
@@ -169,9 +168,8 @@ class DQN(OffPolicy):
     def weighted_loss(
         self, batch: Batch, taken: Tensor, following: Tensor, weights: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        losses, errors = self.losses(
-            taken, self.reward_scale * batch.reward[:, None], batch.discount[:, None], following
-        )
+        reward = self.reward_scale * batch.reward[:, None]
+        losses, errors = self.losses(taken, reward, batch.discount[:, None], following)
         return (losses if weights is None else weights * losses).mean(), errors.detach()
 
     def losses(

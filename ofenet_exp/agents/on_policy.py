@@ -180,10 +180,8 @@ class OnPolicy(Agent):
         if not self.return_scale:
             return reward
         returns = reward.view(-1, len(self.running_return)).cpu().numpy().copy()
-        carried, running = (
-            self.gamma * ~first.view(returns.shape).cpu().numpy(),
-            self.running_return.cpu().numpy(),
-        )
+        carried = self.gamma * ~first.view(returns.shape).cpu().numpy()
+        running = self.running_return.cpu().numpy()
         for t in range(len(returns)):
             returns[t] += carried[t] * running
             running = returns[t]

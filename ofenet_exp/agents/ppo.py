@@ -23,14 +23,10 @@ class PPO(OnPolicy):
     ) -> None:
         super().__init__(setup, extractor, **settings)
         self.clip, self.epochs, self.batch_size = clip, epochs, batch_size
-        self.entropy_weight, self.value_weight, self.max_grad_norm = (
-            entropy_weight,
-            value_weight,
-            max_grad_norm,
-        )
-        self.optimizer = setup.optimizer(
-            [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
-        )
+        self.entropy_weight, self.value_weight = entropy_weight, value_weight
+        self.max_grad_norm = max_grad_norm
+        parameters = [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
+        self.optimizer = setup.optimizer(parameters)
 
     def learn(self, samples: Samples) -> Metrics:
         clip, losses = self.clip * self.rate_share, []

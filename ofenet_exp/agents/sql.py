@@ -11,16 +11,7 @@ from torch import Tensor
 from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
 from ofenet_exp.buffers.replay import ReplayBuffer
-from ofenet_exp.interfaces import (
-    Batch,
-    Extractor,
-    Fraction,
-    Metrics,
-    Rate,
-    Setup,
-    Size,
-    Widths,
-)
+from ofenet_exp.interfaces import Batch, Extractor, Fraction, Metrics, Rate, Setup, Size, Widths
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.targets import follow, frozen_copy
 
@@ -96,9 +87,8 @@ class SoftQ(OffPolicy):
             shape = (len(batch.obs), self.value_samples, self.action_size)
             uniform = 2 * torch.rand(shape, device=self.device) - 1
             next_values = self.policy.values(self.target, self.extractor.encode(batch.next_obs), uniform)
-            target = self.reward_scale * batch.reward + batch.discount * soft_value(
-                next_values, self.action_size
-            )
+            next_value = soft_value(next_values, self.action_size)
+            target = self.reward_scale * batch.reward + batch.discount * next_value
         values = self.policy.critic(value_features(self.extractor, batch.obs, batch.action))[0]
         loss = (values - target).square().mean()
         self.critic_optimizer.minimize(loss)

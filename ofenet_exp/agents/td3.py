@@ -91,10 +91,8 @@ class TD3(OffPolicy):
         batch = self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step)
         smoothing = self.target_noise * torch.randn(self.batch_size, self.action_size, device=self.device)
         smoothing.clamp_(-self.target_noise_clip, self.target_noise_clip)
-        return {
-            **extractor_metrics,
-            **self.learn(batch, smoothing, self.updates.count % self.policy_delay == 0),
-        }
+        actors_turn = self.updates.count % self.policy_delay == 0
+        return {**extractor_metrics, **self.learn(batch, smoothing, actors_turn)}
 
     def learn(self, batch: Batch, smoothing: Tensor, actors_turn: bool) -> Metrics:
         extractor, actor = self.extractor, self.policy.actor

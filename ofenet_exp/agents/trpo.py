@@ -70,9 +70,8 @@ class TRPO(OnPolicy):
             return torch.cat([part.flatten() for part in parts])
 
         def move_to(weights: Tensor) -> None:
-            for parameter, piece in zip(
-                parameters, weights.split([p.numel() for p in parameters]), strict=True
-            ):
+            pieces = weights.split([parameter.numel() for parameter in parameters])
+            for parameter, piece in zip(parameters, pieces, strict=True):
                 parameter.copy_(piece.view_as(parameter))
 
         def fisher_times(vector: Tensor) -> Tensor:

@@ -8,18 +8,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from ofenet_exp.agents.a2c import A2C
-from ofenet_exp.agents.c51 import C51
-from ofenet_exp.agents.dqn import DQN
-from ofenet_exp.agents.ppo import PPO
-from ofenet_exp.agents.qrdqn import QRDQN
-from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.agents.sql import SoftQ
-from ofenet_exp.agents.td3 import TD3
-from ofenet_exp.agents.trpo import TRPO
-from ofenet_exp.extractors.cnn import CNN
-from ofenet_exp.extractors.dummy import Dummy
-from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Agent, Extractor, Settings, Setup, Spaces
 from ofenet_exp.nets.optimizer import Optimizer
 
@@ -41,9 +29,8 @@ class Blueprint:
 
     @property
     def is_built_in(self) -> bool:
-        """Exact types, since a subclass may have changed anything."""
-        agents = (REDQ, TD3, SoftQ, PPO, A2C, TRPO, DQN, C51, QRDQN)
-        return self.agent.kind in agents and self.extractor.kind in (Dummy, OFENet, CNN)
+        """A user's subclass is not, since it may have changed anything."""
+        return all(part.kind.__module__.startswith("ofenet_exp.") for part in (self.agent, self.extractor))
 
     def build(
         self,

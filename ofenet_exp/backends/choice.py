@@ -13,10 +13,7 @@ def build_agent(blueprint: Blueprint, backend: str, warn: Callable[[str], None])
     if backend == "cuda_graph":
         if graph.supports(blueprint):
             return graph.build(blueprint, warn), backend
-        warn(
-            "backend=cuda_graph needs a GPU, redq, sac or droq, a built-in extractor and Adam; "
-            "it is not used here."
-        )
+        warn(f"backend=cuda_graph needs {graph.NEEDS}; it is not used here.")
     if backend != "autograd" and tuned.supports(blueprint):
         return tuned.build(blueprint), "tuned" if native.library() else native.WITHOUT_KERNELS
     return blueprint.build(), "autograd"

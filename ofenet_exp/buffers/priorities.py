@@ -16,8 +16,11 @@ class Priorities:
     def __init__(self, ring: Ring, exponent: float) -> None:
         self._ring, self._exponent = ring, exponent
         self._blocks = np.zeros((-(-ring.capacity // _BLOCK), _BLOCK))
-        self._slots, self._sums = self._blocks.reshape(-1), np.zeros(len(self._blocks))
-        self._highest = 1.0
+        self._sums, self._highest = np.zeros(len(self._blocks)), 1.0
+
+    @property
+    def _slots(self) -> np.ndarray:
+        return self._blocks.reshape(-1)  # not kept, since a copy of a view is no view
 
     def _assign(self, numbers: np.ndarray, priorities: np.ndarray | float) -> None:
         slots = numbers % self._ring.capacity

@@ -38,9 +38,8 @@ class ReplayBuffer(Ring):
 
     @classmethod
     def bytes_for(cls, spaces: Spaces, transitions: int) -> int:
-        return (
-            4 * sum(cls._widths(spaces)) + (Frames.bytes_each(spaces) if spaces.image else 0)
-        ) * transitions
+        frame = Frames.bytes_each(spaces) if spaces.image else 0
+        return (4 * sum(cls._widths(spaces)) + frame) * transitions
 
     def add(self, transition: Transition) -> None:
         t = transition

@@ -17,10 +17,9 @@ _WAIT_SECONDS = 90
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help="a sweep's folder")
-    parser.add_argument(
-        "--force", action="store_true", help="take the runs from their SLURM jobs even if squeue fails"
-    )
+    add = parser.add_argument
+    add("path", type=Path, help="a sweep's folder")
+    add("--force", action="store_true", help="take the runs from their SLURM jobs even if squeue fails")
 
 
 def _stop_local_launchers(sweep: Path) -> bool:

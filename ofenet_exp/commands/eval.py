@@ -27,13 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--episodes", type=int, metavar="N", help="default: as many as the run's evaluations had")
     add("--seed", type=int, help="other episodes than those of the run's evaluations")
     add("--video", type=Path, metavar="FILE", help=f"record the first episode ({', '.join(video.SUFFIXES)})")
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="trust a class (module.Class) or an environment's module that the file names; may be repeated",
-    )
+    trust = "trust a class (module.Class) or an environment's module that the file names; may be repeated"
+    add("--allow", action="append", default=[], metavar="NAME", help=trust)
 
 
 def _environment(policy: SavedPolicy, path: Path, allowed: list[str]) -> dict[str, Any]:
@@ -52,12 +47,10 @@ def _environment(policy: SavedPolicy, path: Path, allowed: list[str]) -> dict[st
 
 def _fits(policy: SavedPolicy, env: gym.Env) -> bool:
     try:
-        return (
-            Codec.of(env.observation_space, env.action_space, policy.codec.frames).spaces
-            == policy.codec.spaces
-        )
+        codec = Codec.of(env.observation_space, env.action_space, policy.codec.frames)
     except NoImages:
         return False
+    return codec.spaces == policy.codec.spaces
 
 
 def run(args: argparse.Namespace) -> int:

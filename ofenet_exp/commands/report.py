@@ -13,32 +13,13 @@ _CAVEATS_PRINTED = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "paths",
-        nargs="+",
-        type=Path,
-        metavar="PATH",
-        help="a folder of runs, or a CSV with the columns method, env, seed, step, return",
-    )
+    inputs = "a folder of runs, or a CSV with the columns method, env, seed, step, return"
+    add("paths", nargs="+", type=Path, metavar="PATH", help=inputs)
     add("--out", type=Path, metavar="DIR", help="where to write (default for one folder: PATH/report)")
-    add(
-        "--baseline",
-        metavar="METHOD",
-        help="the arm to compare with (default: extractor=dummy, or the first)",
-    )
-    add(
-        "--step",
-        type=_step,
-        metavar="N",
-        help="compare at this step (default: each environment's last common one)",
-    )
+    add("--baseline", metavar="METHOD", help="the arm to compare with (default: extractor=dummy, else first)")
+    add("--step", type=_step, metavar="N", help="compare at this step (default: a task's last common one)")
     add("--normalise", "--normalize", type=Path, metavar="FILE", help="a CSV with the columns env, low, high")
-    add(
-        "--arms",
-        type=Path,
-        metavar="FILE",
-        help="a YAML file that renames and orders the arms (default: the sweep's arms.yaml)",
-    )
+    add("--arms", type=Path, metavar="FILE", help="the arms' names and order (default: PATH/arms.yaml)")
 
 
 def _step(typed: str) -> int:

@@ -21,12 +21,11 @@ from ofenet_exp.tracking.timeouts import WandbFailed, calling_wandb
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, help="a sweep's folder, or a run's")
-    parser.add_argument("--project", help="in place of the runs' wandb.project")
-    parser.add_argument("--entity", help="in place of the runs' wandb.entity")
-    parser.add_argument(
-        "--recheck", action="store_true", help="ask wandb about the runs that were sent before, too"
-    )
+    add = parser.add_argument
+    add("path", type=Path, help="a sweep's folder, or a run's")
+    add("--project", help="in place of the runs' wandb.project")
+    add("--entity", help="in place of the runs' wandb.entity")
+    add("--recheck", action="store_true", help="ask wandb about the runs that were sent before, too")
 
 
 def run(args: argparse.Namespace) -> int:

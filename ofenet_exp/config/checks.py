@@ -50,19 +50,13 @@ class Checker:
         self.notes: list[str] = []
 
     def check(self, draft: Draft) -> Checked:
-        settings, run = (
-            dotted_keys.resolve(draft.settings),
-            KeyChecker(draft, self._composer.keys_of_any_choice),
-        )
+        settings = dotted_keys.resolve(draft.settings)
+        run = KeyChecker(draft, self._composer.keys_of_any_choice)
         if broken := [name for name in SECTIONS if not isinstance(settings.get(name), dict)]:
-            raise UsageError(
-                *(f"{name} should hold keys. Set them one by one: {name}.KEY=..." for name in broken)
-            )
+            raise UsageError(*(f"{name} should hold keys. Set each as {name}.KEY=..." for name in broken))
         # These two act on any extractor or agent, and no constructor takes them.
-        source, to_match = (
-            settings["extractor"].pop("pretrained", None),
-            settings["agent"].pop("widen_to_match", None),
-        )
+        source = settings["extractor"].pop("pretrained", None)
+        to_match = settings["agent"].pop("widen_to_match", None)
         config = _check_keys(settings, run)
         spaces = self._check_with_classes(config, run)
         if problems := run.root_problems():
@@ -84,11 +78,8 @@ class Checker:
         """Each class judges its own settings, once their types are right."""
         sound = [name for name in ("agent", "extractor", "optim", "launcher") if _is_sound(name, config, run)]
         extractor: Any = _class_of("extractor", config) if "extractor" in sound else None
-        spaces = None
-        if {"id", "kwargs"} <= config["env"].keys():
-            spaces = self._pairing.check(
-                config, extractor and extractor.frames_read(config["extractor"]), run
-            )
+        frames = extractor and extractor.frames_read(config["extractor"])
+        spaces = self._pairing.check(config, frames, run) if {"id", "kwargs"} <= set(config["env"]) else None
         for name in ("agent", "extractor"):
             if spaces and name in sound:
                 _check_and_resolve(name, config, spaces, run)
@@ -105,9 +96,7 @@ class Checker:
 
     def _check_optimizer(self, section: dict[str, Any], run: KeyChecker) -> None:
         defaults, given = section_signature("optim", section).defaults, part_of(section).settings
-        unusual = any(
-            key not in OPTIMIZER_TYPES and value != defaults.get(key) for key, value in given.items()
-        )
+        unusual = any(given[key] != defaults.get(key) for key in given if key not in OPTIMIZER_TYPES)
         # Building a torch optimiser takes seconds, so the usual ones are judged by their settings' types.
         doubtful = unusual or section["_target_"] not in _STOCK_OPTIMIZERS
         if doubtful and (error := self._try_optimizer(json.dumps(section))):
@@ -115,21 +104,16 @@ class Checker:
 
     def _widen(self, draft: Draft, choice: str, config: Config, spaces: Spaces) -> None:
         """To the size of the same run with another extractor, at the sizes that were typed for extractors."""
+        asked, own = f"agent.widen_to_match={choice}", draft.settings["extractor"]
         if choice not in (options := self._composer.options("extractor")):
-            raise UsageError(
-                f"agent.widen_to_match={choice}: name an extractor ({', '.join(options)}), or null."
-            )
+            raise UsageError(f"{asked}: name an extractor ({', '.join(options)}), or null.")
         section = self._composer.compose((f"extractor={choice}",))[0]["extractor"]
-        typed = {
-            key: v for key, v in draft.settings["extractor"].items() if f"extractor.{key}" in draft.typed
-        }
+        typed = {key: value for key, value in own.items() if f"extractor.{key}" in draft.typed}
         changed = {"agent": {**draft.settings["agent"], "widen_to_match": None}, "extractor": section | typed}
         other = self.check(replace(draft, settings=draft.settings | changed))
         wanted = count_parameters({**config, "extractor": other.config["extractor"]}, other.spaces)
         if not (widths := matching_widths(config, spaces, wanted)):
-            raise UsageError(
-                f"agent.widen_to_match={choice}: this agent has no widths. Define its `widened_to`."
-            )
+            raise UsageError(f"{asked}: this agent has no hidden layers to widen. Define its `widened_to`.")
         config["agent"].update(widths)
         config["origin"]["choices"]["agent.widen_to_match"] = choice
 

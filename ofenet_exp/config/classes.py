@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ BUILT: dict[str, tuple[type, int]] = {
     "launcher": (object, 0),
 }
 SECTIONS = (*PLAIN_SECTIONS, *BUILT)
+_STORED_GROUPS = ("agent", "extractor", "optim")
 _OPTIMIZER_PLUMBING = ("foreach", "fused", "capturable", "differentiable")
 
 
@@ -78,15 +80,21 @@ def stored_names(config: Config) -> dict[str, str]:
     return names
 
 
-def as_of_today(stored: Config, targets: Mapping[str, str]) -> Config:
-    """A stored config, with its classes' present paths, and the keys added since at their defaults.
+def paths_by_name(configs: Iterable[Config]) -> dict[str, str]:
+    """From the path and the stored name of each class that these name, to its path."""
+    paths = {}
+    for config, group in itertools.product(configs, _STORED_GROUPS):
+        path = config[group]["_target_"]
+        paths[path] = paths[config["origin"].get("stored_names", {}).get(group, path)] = path
+    return paths
 
-    `targets` leads from any name of a class that is asked for to its path. Another raises KeyError.
-    """
+
+def as_of_today(stored: Config, paths: Mapping[str, str]) -> Config:
+    """A stored config with its classes' present paths, and later keys at their defaults; or a KeyError."""
     config, names = dict(stored), stored["origin"].get("stored_names", {})
-    for group in ("agent", "extractor", "optim"):
+    for group in _STORED_GROUPS:
         path = stored[group]["_target_"]
-        config[group] = {**stored[group], "_target_": targets.get(names.get(group, path)) or targets[path]}
-    for name in ("env", "train", "agent", "extractor", "optim"):
+        config[group] = {**stored[group], "_target_": paths.get(names.get(group, path)) or paths[path]}
+    for name in ("env", "train", *_STORED_GROUPS):
         config[name] = section_signature(name, config[name]).defaults | config[name]
     return {**config, "origin": {**stored["origin"], "stored_names": stored_names(config)}}

@@ -24,6 +24,9 @@ from ofenet_exp.config.source import CONFIG_PATH, ConfigSource
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import GROUPS
 
+Composed = tuple[Tree, dict[str, str]]  # the settings, and each group's choice
+_BAD_FILE = (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError, RecursionError)
+
 
 class Composer:
     def __init__(self, source: ConfigSource) -> None:
@@ -38,47 +41,30 @@ class Composer:
         self.loader, self._name = ConfigLoaderImpl(search_path), source.name
         self.options = functools.cache(self._options)
         self._load = functools.cache(self._load_from_files)
-        self.compose: Callable[[tuple[str, ...]], tuple[Tree, dict[str, str]]] = functools.cache(
-            self._compose
-        )
+        self.compose: Callable[[tuple[str, ...]], Composed] = functools.cache(self._compose)
         self.keys_of_any_choice = functools.cache(self._keys_of_any_choice)
 
     def _options(self, key: str) -> list[str]:
         return [] if "." in key else self.loader.get_group_options(key.partition("@")[0])
 
-    def _compose(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
+    def _compose(self, selections: tuple[str, ...]) -> Composed:
         settings, choices = copy.deepcopy(self._load(selections))
         if not isinstance(settings.get("env"), dict):
             return settings, choices
-        apply_presets(
-            settings,
-            choices,
-            self.options("env"),
-            lambda task: self._load((f"env='{task}'",))[0]["env"]["preset"],
-        )
+        apply_presets(settings, choices, self.options("env"), self._preset_of)
         if preferred := preferred_choices(settings["env"]["preset"], choices):
             chosen = self.loader.compute_defaults_list(self._name, list(selections), RunMode.RUN).overrides
-            if added := [
-                f"{group}='{name}'"
-                for group, name in preferred.items()
-                if group not in chosen.override_choices
-            ]:
-                return self.compose((*selections, *added))
+            if free := [group for group in preferred if group not in chosen.override_choices]:
+                return self.compose((*selections, *(f"{group}='{preferred[group]}'" for group in free)))
         return settings, choices
 
-    def _load_from_files(self, selections: tuple[str, ...]) -> tuple[Tree, dict[str, str]]:
+    def _preset_of(self, task: str) -> Tree:
+        return self._load((f"env='{task}'",))[0]["env"]["preset"]
+
+    def _load_from_files(self, selections: tuple[str, ...]) -> Composed:
         try:
-            config = self.loader.load_configuration(
-                self._name, list(selections), RunMode.RUN, from_shell=False
-            )
-        except (
-            HydraException,
-            OmegaConfBaseException,
-            yaml.YAMLError,
-            ValueError,
-            OSError,
-            RecursionError,
-        ) as error:
+            config = self.loader.load_configuration(self._name, [*selections], RunMode.RUN, from_shell=False)
+        except _BAD_FILE as error:
             cause = " ".join(f"{error} {error.__cause__ or ''}".partition("Config search path")[0].split())
             raise UsageError(f"Cannot compose {' '.join(selections) or self._name}: {cause}") from None
         choices = config.hydra.runtime.choices

@@ -14,6 +14,8 @@ from ofenet_exp.config.overrides import MAX_RUNS, Axis, parse, too_many_runs, wi
 from ofenet_exp.config.study import Study, StudyArm
 from ofenet_exp.errors import UsageError
 
+Point = list[tuple[Axis, Any]]  # one value of each axis
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -24,9 +26,7 @@ class Draft:
     study: dict[str, str]  # the `arm` of an experiment, and its `name`
     globbed: frozenset[str]  # the groups whose choice came from a pattern
     typed: list[str] = field(default_factory=list)
-    undeclared: list[str] = field(
-        default_factory=list
-    )  # typed without a plus, though no chosen file has them
+    undeclared: list[str] = field(default_factory=list)  # typed without a plus, but in no chosen file
 
 
 def compose_drafts(
@@ -37,9 +37,7 @@ def compose_drafts(
     study = _read_study(composer, with_known_choices(typed.values(), composer, problems), edits)
     shared, arms = parse(study.overrides, composer, problems), []
     for key, arm in study.arms.items() or [(None, StudyArm())]:
-        merged = (
-            shared | parse(arm.overrides, composer, problems) | typed
-        )  # the command line has the last word
+        merged = shared | parse(arm.overrides, composer, problems) | typed  # what is typed has the last word
         axes = [axis for axis in merged.values() if axis.key.partition(".")[0] != "study"]
         place = {name: value for name, value in (("arm", key), ("name", arm.name)) if value}
         arms.append((place, with_known_choices(axes, composer, problems)))
@@ -71,12 +69,8 @@ def _read_study(composer: Composer, typed: list[Axis], edits: list[Axis]) -> Stu
     return study
 
 
-def _draft(
-    composer: Composer, point: list[tuple[Axis, Any]], place: dict[str, str], problems: list[str]
-) -> Draft:
-    composed, choices = composer.compose(
-        tuple(axis.selection(value) for axis, value in point if axis.chooses)
-    )
+def _draft(composer: Composer, point: Point, place: dict[str, str], problems: list[str]) -> Draft:
+    composed, choices = composer.compose(tuple(axis.selection(name) for axis, name in point if axis.chooses))
     settings = copy.deepcopy({key: value for key, value in composed.items() if key != "study"})
     draft = Draft(settings, choices, place, frozenset(axis.key for axis, _ in point if axis.globs))
     swept = 0

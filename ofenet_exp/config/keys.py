@@ -30,10 +30,8 @@ class KeyChecker:
 
     def refuse_unknown(self, key: str, value: Any, known: Iterable[str]) -> None:
         everywhere = [f"{name}.{k}" for name in SECTIONS for k in self._drafted(name)]
-        namesakes = [
-            other for other in everywhere if other.endswith(f".{key.rpartition('.')[2]}") and other != key
-        ]
         section, _, name = key.rpartition(".")
+        namesakes = [other for other in everywhere if other.endswith(f".{name}") and other != key]
         prefix = f"{section}." if section else ""
         nearest = suggest(name, known).replace("mean ", f"mean {prefix}") or suggest(key, everywhere)
         hint = f" Did you mean {' or '.join(namesakes)}?" if namesakes else nearest

@@ -15,12 +15,7 @@ from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.runs.identity import GROUPS
 
 MAX_RUNS = 10_000
-_LAUNCHER_ALIASES = {
-    "submitit_slurm": "slurm",
-    "submitit_local": "local",
-    "basic": "local",
-    "joblib": "local",
-}
+_LAUNCHERS = {"submitit_slurm": "slurm", "submitit_local": "local", "basic": "local", "joblib": "local"}
 # `name=007` is a folder called 007, not the number 7.
 _TEXT_KEYS = ("root", "name", "wandb.project", "wandb.entity")
 
@@ -55,7 +50,7 @@ def _plain(value: Any) -> Any:
 
 def _without_alias(text: str) -> str:
     if match := re.fullmatch(r"\+*hydra/launcher=(.*)", text):
-        return f"launcher={_LAUNCHER_ALIASES.get(match[1], match[1])}"
+        return f"launcher={_LAUNCHERS.get(match[1], match[1])}"
     return re.sub(r"^([+~]*)hydra\.launcher\.", r"\1launcher.", text)
 
 
@@ -124,9 +119,7 @@ def with_known_choices(axes: Iterable[Axis], composer: Composer, problems: list[
     known = []
     for axis in axes:
         options = composer.options(axis.key)
-        unknown = [
-            value for value in axis.values if axis.chooses and not axis.deletes and value not in options
-        ]
+        unknown = [value for value in axis.values if options and not axis.deletes and value not in options]
         problems += [
             f"{axis.key}={value}: there is no such choice.{suggest(str(value), options)} "
             f"The choices are {', '.join(options)}."

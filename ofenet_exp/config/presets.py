@@ -60,8 +60,5 @@ def apply_presets(
 def preferred_choices(preset: Tree, choices: dict[str, str]) -> dict[str, str]:
     """For the groups that stand at the usual choice, the one that the preset would rather have."""
     usual = base_preset()
-    return {
-        group: preset[group]
-        for group in ("extractor", "optim")
-        if choices.get(group) == usual[group] != preset[group]
-    }
+    groups = [group for group in ("extractor", "optim") if choices.get(group) == usual[group]]
+    return {group: preset[group] for group in groups if preset[group] != usual[group]}

@@ -41,9 +41,8 @@ def read_request(source: ConfigSource, words: list[str], multirun: bool) -> Requ
             problems += error.problems
     if not runs:
         raise UsageError(*problems, *left_out)
-    return Request(
-        runs, study, [*(f"Left out of the glob: {why}" for why in left_out), *checker.notes], problems
-    )
+    notes = [*(f"Left out of the glob: {reason}" for reason in left_out), *checker.notes]
+    return Request(runs, study, notes, problems)
 
 
 def show_config(source: ConfigSource, words: list[str], resolve: bool, package: str | None) -> str:

@@ -16,12 +16,7 @@ from ofenet_exp.tracking.settings import project_name
 
 
 def _folder_name(name: str) -> str:
-    if (
-        name.startswith(".")
-        or re.search(r"[/\\]", name)
-        or not name.isprintable()
-        or len(name.encode()) > 200
-    ):
+    if re.search(r"^\.|[/\\]", name) or not name.isprintable() or len(name.encode()) > 200:
         raise ValueError(
             "it should name one folder, in up to 200 bytes, with no slash or leading dot; root= takes a path"
         )

@@ -23,8 +23,7 @@ def matching_widths(config: Config, spaces: Spaces, wanted: int) -> dict[str, An
     agent, settings = part_of(config["agent"])
 
     def count(width: int) -> int:
-        return count_parameters(
-            {**config, "agent": config["agent"] | agent.widened_to(settings, width)}, spaces
-        )
+        widened = config["agent"] | agent.widened_to(settings, width)
+        return count_parameters({**config, "agent": widened}, spaces)
 
     return agent.widened_to(settings, bisect.bisect_left(range(_WIDEST), wanted, lo=1, key=count))

@@ -48,13 +48,8 @@ class LocalLauncher:
     def at_once(self, plan: Plan) -> int:
         if isinstance(self._workers, int):
             return min(self._workers, len(plan.pending))
-        fitting = (
-            self.machine.runs_that_fit(
-                run.config["threads"], run.checked.storage_bytes(), run.config["device"]
-            )
-            for run in plan.pending
-        )
-        return min(*fitting, len(plan.pending))
+        needs = ((p.config["threads"], p.checked.storage_bytes(), p.config["device"]) for p in plan.pending)
+        return min(*(self.machine.runs_that_fit(*need) for need in needs), len(plan.pending))
 
     def launch(self, plan: Plan) -> int | None:
         """Returns when the runs have ended: None, or the exit status if there is nothing to conclude."""

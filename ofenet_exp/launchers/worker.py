@@ -15,7 +15,7 @@ from types import FrameType
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.startup import quick_imports
-from ofenet_exp.runs.folder import Run, State
+from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.provenance import import_path
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -23,7 +23,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 TIME_WARNING = signal.SIGUSR2
 # A worker that is stuck in its simulator still ends this long after its launcher.
 _ORPHAN_SECONDS = 30
-EXIT_STATUS = {"finished": 0, "failed": 1, "diverged": 3, "interrupted": 4}
+_EXIT_STATUS = {"finished": 0, "failed": 1, "diverged": 3, "interrupted": 4}
 EXIT_DISK_FULL = 5
 DISK_FULL = (
     "the disk is full. Free some space (`ofenet prune` helps) and launch again; the last checkpoint is intact"
@@ -69,10 +69,6 @@ class StopRequest:
         threading.Thread(target=wait, daemon=True).start()
 
 
-class DiskFull(Exception):
-    pass
-
-
 def _check_gpu(run: Run, device: str, expected: bool) -> None:
     """A login node has no GPU to check at submission, so the job is the first to find out."""
     import torch
@@ -88,8 +84,8 @@ def _check_gpu(run: Run, device: str, expected: bool) -> None:
         run.note(f"Its job has a GPU, but {blind}, so it trained on the CPU. device=cuda fails instead.")
 
 
-def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> State:
-    """Train, and record how it ended. The caller holds the run's lock."""
+def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> int:
+    """Train, record how it ended, and return the exit status. The caller holds the run's lock."""
     try:
         config = run.config()
         sys.path.append(config["origin"]["workdir"])
@@ -97,7 +93,7 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
             from ofenet_exp.training.session import train  # slow, so after the handlers are in place
 
         _check_gpu(run, device or config["device"], expect_gpu)
-        return train(run, lambda: stop.reason, print, device)
+        return _EXIT_STATUS[train(run, lambda: stop.reason, print, device)]
     except (Exception, SystemExit) as error:
         disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         reason = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
@@ -105,9 +101,7 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
             run.mark("failed", DISK_FULL if disk_full else reason, phase=None, seconds_left=None)
         with contextlib.suppress(OSError):
             traceback.print_exc()
-        if disk_full:
-            raise DiskFull from error
-        return "failed"
+        return EXIT_DISK_FULL if disk_full else _EXIT_STATUS["failed"]
 
 
 def main() -> int:
@@ -122,7 +116,4 @@ def main() -> int:
     stop = StopRequest()
     stop.listen()
     stop.follow_launcher()
-    try:
-        return EXIT_STATUS[work(Run(args.run), stop, args.device, args.expect_gpu)]
-    except DiskFull:
-        return EXIT_DISK_FULL
+    return work(Run(args.run), stop, args.device, args.expect_gpu)

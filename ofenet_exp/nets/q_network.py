@@ -23,9 +23,8 @@ class NoisyLinear(nn.Linear):
 
     def noisy(self, x: Tensor) -> Tensor:
         noise = torch.randn(self.in_features + self.out_features, device=x.device)
-        before, after = (
-            noise.abs().sqrt().copysign(noise).split_with_sizes([self.in_features, self.out_features])
-        )
+        factors = noise.abs().sqrt().copysign(noise)
+        before, after = factors.split_with_sizes([self.in_features, self.out_features])
         weight = self.weight.addcmul(self.weight_sigma, after.outer(before))
         return F.linear(x, weight, self.bias.addcmul(self.bias_sigma, after))
 

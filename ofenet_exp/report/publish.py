@@ -31,11 +31,8 @@ def render(findings: Findings) -> dict[str, bytes]:
     looks, tables = arm_looks(findings.comparison.methods), build_tables(findings)
     with print_style():
         learning, *diagnostics = curves.draw_curves(findings.comparison, looks)
-        pictures = [
-            learning,
-            *overview.draw_overview(findings.aggregate, findings.baseline, looks),
-            *diagnostics,
-        ]
+        across = overview.draw_overview(findings.aggregate, findings.baseline, looks)
+        pictures = [learning, *across, *diagnostics]
     texts = {
         PAGE: render_page(findings, tables, pictures, looks),
         "table.md": render_markdown(findings, tables),

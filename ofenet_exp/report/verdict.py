@@ -35,9 +35,8 @@ class _Contest:
         self.decimals = return_decimals(comparison, envs[0]) if self._cells else SCORE_DECIMALS
         place = f"On {envs[0]}" if self._cells else f"Across {len(envs)} environments"
         same_step = len({comparison.steps[env] for env in envs}) == 1
-        self.setting = (
-            f"{place} {at_steps(comparison, envs) if same_step else 'at the compared step of each'}"
-        )
+        when = at_steps(comparison, envs) if same_step else "at the compared step of each"
+        self.setting = f"{place} {when}"
 
     def score(self, method: str) -> float:
         if self._cells:
@@ -77,9 +76,8 @@ def judge(comparison: Comparison, aggregate: Aggregate, baseline: str) -> Verdic
         headline = f"{contest.setting}, {leader} and {rival} are level in {contest.measure}."
         return Verdict(headline, "unsupported", "The seeds show no difference.", details)
     named = f"the baseline, {rival}," if rival == baseline else rival
-    headline = (
-        f"{contest.setting}, {leader} is ahead of {named} by {contest.amount(gap, f' in {contest.measure}')}."
-    )
+    lead = contest.amount(gap, f" in {contest.measure}")
+    headline = f"{contest.setting}, {leader} is ahead of {named} by {lead}."
     if rival != rest[0]:
         margin = contest.gap(leader, rest[0])
         doubt = "" if margin.is_positive else ", so the seeds do not tell those two apart"
@@ -109,7 +107,5 @@ def _support(
         doubts.append(f"{counted(lost, 'run')} of these two arms broke or had no score at that step")
     if doubts:
         return "tentative", f"That lead is tentative: its interval excludes zero, but {listed(doubts)}."
-    return (
-        "supported",
-        f"The seeds support that lead: its interval excludes zero, with at least {seeds} seeds each.",
-    )
+    evidence = f"its interval excludes zero, with at least {seeds} seeds each"
+    return "supported", f"The seeds support that lead: {evidence}."

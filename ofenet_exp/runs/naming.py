@@ -42,10 +42,8 @@ def _by_settings(arms: Mapping[Key, Arm], if_alike: list[str]) -> dict[Key, str]
     Settings are compared within an environment, so a method keeps one name across environments that
     have their own sizes. Two arms of one environment share a name only if no setting differs.
     """
-    values = {
-        key: {name: show(value) for name, value in {**arm.settings, **arm.label}.items()}
-        for key, arm in arms.items()
-    }
+    known = {key: {**arm.settings, **arm.label} for key, arm in arms.items()}
+    values = {key: {name: show(value) for name, value in known[key].items()} for key in arms}
 
     def differs(setting: str, among: list[list[Key]]) -> bool:
         return any(

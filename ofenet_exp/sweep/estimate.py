@@ -80,9 +80,8 @@ def _measure(planned: PlannedRun) -> Costs:
         evaluation_step = random_step + _seconds_each(lambda: trainer.evaluated_policy.act(obs))
         weight_bytes = sum(parameter.nbytes for parameter in trainer.agent.parameters())
         evaluation = evaluation_step * trainer.episode_limit, trainer.agent.diagnosis_episodes
-        return Costs(
-            random_step, extractor.pretrain_steps * pretraining, training_step, *evaluation, weight_bytes
-        )
+        pretraining *= extractor.pretrain_steps
+        return Costs(random_step, pretraining, training_step, *evaluation, weight_bytes)
 
 
 def _workload(planned: PlannedRun) -> str:
@@ -141,9 +140,7 @@ def estimate(plan: Plan) -> Estimate:
         except Diverged:
             continue
         except Exception as error:
-            raise NoEstimate(
-                f"a trial of {examples[key].run.arm} raised {type(error).__name__}: {error}"
-            ) from error
+            raise NoEstimate(f"a trial of {examples[key].run.arm} raised {error!r}") from error
     if not measured:
         raise NoEstimate("every trial diverged in its first steps.")
 
@@ -159,6 +156,5 @@ def estimate(plan: Plan) -> Estimate:
     base = psutil.Process().memory_info().rss
     memory = max(base + planned.checked.storage_bytes() + 4 * costs.weight_bytes for planned, costs in costed)
     on_gpu = torch.cuda.is_available() and plan.shared["device"] != "cpu"
-    return Estimate(
-        len(examples), len(measured), on_gpu, seconds, memory, sum(_disk_bytes(*p) for p in costed)
-    )
+    disk = sum(_disk_bytes(*pair) for pair in costed)
+    return Estimate(len(examples), len(measured), on_gpu, seconds, memory, disk)

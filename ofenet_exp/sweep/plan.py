@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from ofenet_exp.config.checks import Checked
-from ofenet_exp.config.classes import as_of_today
+from ofenet_exp.config.classes import as_of_today, paths_by_name
 from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
@@ -19,15 +19,7 @@ _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
 
 def _stored_arms(sweep: Path, requested: list[Checked]) -> dict[str, str]:
     """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
-    targets: dict[str, str] = {}
-    for config in (checked.config for checked in requested):
-        targets |= {
-            config[group]["_target_"]: config[group]["_target_"] for group in ("agent", "extractor", "optim")
-        }
-        targets |= {
-            name: config[group]["_target_"]
-            for group, name in config["origin"].get("stored_names", {}).items()
-        }
+    targets = paths_by_name(checked.config for checked in requested)
     arms: dict[str, str] = {}
     for folder in sorted(sweep.glob("*/")):
         for run in map(Run, folder.glob("seed*")):
@@ -61,9 +53,8 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
     if status["state"] == "finished" and status["step"] >= steps:
         return PlannedRun(run, checked, "finished", status["step"])
     in_slurm = bool(status.get("slurm")) and _is_in_slurm(run.status(), steps, plan)
-    if status.get("pruned") or (
-        status["state"] == "finished" and not any(run.checkpoints_path.glob("*.safetensors"))
-    ):
+    lost = status["state"] == "finished" and not any(run.checkpoints_path.glob("*.safetensors"))
+    if lost or status.get("pruned"):
         plan.problems.append(
             f"train.steps={steps}: {run.path} was pruned or lost its checkpoints, so it cannot be extended. "
             "Start it afresh with rerun=all, or under another name."

@@ -38,15 +38,9 @@ _KEY = "ofenet_exp"
 def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
     """Any name in `allow` may be a class's new one, so they are imported until all are found."""
     given = [*_EXTRACTORS, *_POLICIES, *allow]
-    kinds: dict[str, Any] = {
-        name: kind
-        for kind in given
-        if isinstance(kind, type)
-        for name in (python_name(kind), stored_name(kind))
-    }
-    for path in sorted(
-        (path for path in given if isinstance(path, str)), key=names.__contains__, reverse=True
-    ):
+    classes, paths = [k for k in given if isinstance(k, type)], [k for k in given if isinstance(k, str)]
+    kinds = {name(kind): kind for kind in classes for name in (python_name, stored_name)}
+    for path in sorted(paths, key=lambda path: path not in names):
         if not kinds.keys() >= set(names) and isinstance(kind := pkgutil.resolve_name(path), type):
             kinds |= {path: kind, stored_name(kind): kind}
     if foreign := [name for name in names if name not in kinds]:
@@ -72,9 +66,8 @@ class SavedPolicy:
         extractor, policy = _find_classes([part["class"] for part in parts], allow)
         no_optimizer = cast(OptimizerFactory, lambda *arguments, **options: None)
         with torch.random.fork_rng(devices=[]):  # building draws weights, and the caller's seed must hold
-            features = extractor(
-                Setup(self.codec.spaces, no_optimizer, torch.device("cpu")), **parts[0]["arguments"]
-            )
+            setup = Setup(self.codec.spaces, no_optimizer, torch.device("cpu"))
+            features = extractor(setup, **parts[0]["arguments"])
             self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
 
     def __call__(self, observation: Any) -> Any:

@@ -13,10 +13,8 @@ from ofenet_exp.training.stored_names import load_weights, stored_weights
 
 
 def _extractor_weights(path: Path) -> dict[str, Tensor]:
-    weights = read_policy(path)[1]
-    return {
-        name.removeprefix("extractor."): w for name, w in weights.items() if name.startswith("extractor.")
-    }
+    weights, prefix = read_policy(path)[1], "extractor."
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
 def digest(path: Path) -> str:
@@ -26,9 +24,7 @@ def digest(path: Path) -> str:
 
 def check_fit(extractor: Extractor, settings: dict[str, object], path: Path) -> None:
     def shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
-        return {
-            name: w.shape for name, w in weights.items() if not name.startswith(extractor.transfer_may_skip)
-        }
+        return {key: w.shape for key, w in weights.items() if not key.startswith(extractor.transfer_may_skip)}
 
     description = read_policy(path)[0]
     stored = description["extractor"]["arguments"]

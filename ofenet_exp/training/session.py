@@ -178,9 +178,8 @@ class Session:
 
     def _write(self, rows: Iterable[Row]) -> None:
         for row in rows:
-            self._metrics.write(
-                self.step, {**row, "time/elapsed": round(time.monotonic() - self._started, 3)}
-            )
+            elapsed = round(time.monotonic() - self._started, 3)
+            self._metrics.write(self.step, {**row, "time/elapsed": elapsed})
             if "eval/return" in row:
                 self._latest_return = row["eval/return"]
                 self.trainer.evaluated_policy.save(self._run.policy_path, self.step)

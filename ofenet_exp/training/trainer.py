@@ -70,9 +70,8 @@ class Trainer:
         frames = extractor.frames_read(extractor_settings)
         self._codec = Codec.of(evaluation_env.observation_space, evaluation_env.action_space, frames)
         self._evaluator = Evaluator(evaluation_env, self._codec, self._seed, on_evaluation_step)
-        self.envs = TrainingEnvs(
-            [make_env(env_id, kwargs) for _ in range(self.num_envs)], self._codec, self._seed
-        )
+        envs = [make_env(env_id, kwargs) for _ in range(self.num_envs)]
+        self.envs = TrainingEnvs(envs, self._codec, self._seed)
         blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
         self.agent, self.backend = build_agent(blueprint, config["backend"], warn)
 
@@ -123,9 +122,8 @@ class Trainer:
         if learning:
             actions = self.agent.act(self.envs.obs)
         else:
-            actions = np.array(
-                [self._codec.random_action(self._random_actions) for _ in range(self.num_envs)]
-            )
+            generator = self._random_actions
+            actions = np.array([self._codec.random_action(generator) for _ in range(self.num_envs)])
         counters.step += self.num_envs
         transition, returns = self.envs.step(actions)
         self.agent.observe(transition)
@@ -164,9 +162,8 @@ class Trainer:
                 diagnosis = self.agent.diagnose(self._evaluator.episodes)
         except Diverged as error:
             raise Diverged(f"{error} in evaluation") from None
-        row = finite_values(
-            {"eval/return": float(np.mean(returns)), "eval/return_std": float(np.std(returns)), **diagnosis}
-        )
+        scores = {"eval/return": float(np.mean(returns)), "eval/return_std": float(np.std(returns))}
+        row = finite_values({**scores, **diagnosis})
         self.counters.evaluated_at = self.counters.step
         return [*self._mean_losses(), row]
 

@@ -28,10 +28,8 @@ def _choose_mujoco_renderer() -> None:
     asked = os.environ.get("MUJOCO_GL")
     for renderer in [asked] if asked else ["egl", "osmesa", "glfw"]:
         trial = [sys.executable, "-P", "-c", _RENDER_ONE_FRAME]
-        if (
-            subprocess.run(trial, env={**os.environ, "MUJOCO_GL": renderer}, capture_output=True).returncode
-            == 0
-        ):
+        done = subprocess.run(trial, env={**os.environ, "MUJOCO_GL": renderer}, capture_output=True)
+        if done.returncode == 0:
             os.environ["MUJOCO_GL"] = renderer
             return
     raise UsageError(

@@ -1,4 +1,4 @@
-"""Each agent's defaults learn the small tasks. A run ends early once it has reached its goal."""
+"""Each agent's defaults learn the small tasks, judged as users judge them: by the last evaluation."""
 
 import contextlib
 
@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "ppo", "a2c", "trpo"]
 GOALS = [
     *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
-    *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg", "sql", "ppo")),
+    *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg", "sql")),
+    ("pendulum", "ppo", "dummy", -300),  # with OFENet it does not keep what it learns, as docs/agents.md says
     *(("cartpole", agent, "dummy", 450) for agent in DISCRETE),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE),
     *(("acrobot", agent, "dummy", -150) for agent in DISCRETE),
@@ -20,17 +21,19 @@ GOALS = [
 ]
 
 
-def reaches(goal, config):
+def last_return(config):
     trainer = Trainer(config, torch.device("cpu"), config["train"]["steps"], pytest.fail)
     with contextlib.closing(trainer):
         while trainer.phase != "done":
-            if any(row["eval/return"] >= goal for row in trainer.advance() if "eval/return" in row):
-                return True
-    return False
+            trainer.advance()
+        return trainer.evaluate()[-1]["eval/return"]
 
 
 @pytest.mark.parametrize(("env", "agent", "extractor", "goal"), GOALS)
-def test_two_of_three_seeds_reach_the_goal(tmp_path, env, agent, extractor, goal):
-    runs = plan(tmp_path, f"env={env}", f"agent={agent}", f"extractor={extractor}", "seed=0,1,2").runs
-    first, second = (reaches(goal, run.config) for run in runs[:2])
-    assert (first and second) or ((first or second) and reaches(goal, runs[2].config))
+def test_the_median_of_three_seeds_ends_above_the_goal(tmp_path, env, agent, extractor, goal):
+    words = [f"env={env}", f"agent={agent}", f"extractor={extractor}", "seed=0,1,2"]
+    runs = plan(tmp_path, *words, "train.eval_every=1e9").runs  # earlier evaluations change nothing
+    returns = [last_return(run.config) for run in runs[:2]]
+    if min(returns) < goal <= max(returns):  # only then can the third decide
+        returns.append(last_return(runs[2].config))
+    assert sum(value >= goal for value in returns) >= 2, returns

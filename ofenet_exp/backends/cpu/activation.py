@@ -39,16 +39,8 @@ class TorchActivation:
 
     def forward(self) -> None:
         if norm := self._norm:
-            self._normalised, *self._statistics = torch.native_batch_norm(
-                self._values.raw,
-                norm.gain,
-                norm.shift,
-                norm.mean,
-                norm.variance,
-                True,
-                norm.momentum,
-                norm.eps,
-            )
+            operands = norm.gain, norm.shift, norm.mean, norm.variance, True, norm.momentum, norm.eps
+            self._normalised, *self._statistics = torch.native_batch_norm(self._values.raw, *operands)
         if self._silu:
             torch.ops.aten.silu.out(self._normalised, out=self._values.output)
         else:
@@ -90,4 +82,4 @@ def make_activation(values: Values, silu: bool, norm: Norm | None) -> native.Lay
         batch=batch,
         silu=silu,
     )
-    return native.BoundLayer(arguments.bind(library.layer_forward), arguments.bind(library.layer_backward))
+    return native.KernelLayer(arguments, library.layer_forward, library.layer_backward)

@@ -47,9 +47,8 @@ class Critics:
             holder = members.start if actor_value == "min" and members.start else None
             judge = MLP(parts, spaces.get(layout, size, holder), dropout=module.dropout)
             step = self._optimizer.stepper(gradient, members, targets[members], agent.tau)
-            self._stacks.append(
-                _Stack(members, network, judge, step, self._optimizer.stepper(gradient, members))
-            )
+            step_alone = self._optimizer.stepper(gradient, members)
+            self._stacks.append(_Stack(members, network, judge, step, step_alone))
         self._targets = [
             MLP(layout.carve(row[None]), spaces.get(layout), dropout=module.dropout) for row in targets
         ]

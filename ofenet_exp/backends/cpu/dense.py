@@ -94,12 +94,8 @@ class Pass:
         learning: tuple[Parts, Parts] | None = None,
     ) -> None:
         stack, _, batch = features.a.shape
-        self._branch, self._matrix, self._gradient, self._learning = (
-            branch,
-            matrix.numpy(),
-            gradient.a,
-            learning,
-        )
+        self._branch, self._learning = branch, learning
+        self._matrix, self._gradient = matrix.numpy(), gradient.a
         self._inputs, self._from_inputs = features.a[:, : branch.start], self._matrix[:, : branch.start]
         raw, raw_gradient = zeros(stack, branch.width, batch), zeros(stack, branch.width, batch)
         self._raw, self._raw_gradient = raw.a, raw_gradient.a

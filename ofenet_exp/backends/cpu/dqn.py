@@ -51,9 +51,8 @@ class TunedDQN(WithScratch, DQN):
         outputs = self._outputs(self._online, self._features.encode(batch.obs.numpy()[None]))
         actions = batch.action.numpy()[:, 0].astype(np.intp)
         taken = torch.from_numpy(outputs[actions, :, rows]).requires_grad_()
-        loss, errors = self.weighted_loss(
-            batch, taken, torch.from_numpy(next_outputs[best, :, rows]), weights
-        )
+        following = torch.from_numpy(next_outputs[best, :, rows])
+        loss, errors = self.weighted_loss(batch, taken, following, weights)
         gradient = np.zeros_like(outputs)
         gradient[actions, :, rows] = torch.autograd.grad(loss, taken)[0].numpy()
         self._online.backward(gradient.reshape(1, -1, len(rows)))

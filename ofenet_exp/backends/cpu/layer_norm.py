@@ -58,6 +58,4 @@ def make_layer_norm(operands: Operands) -> native.Layer:
     width, batch = operands.units.shape
     scratch = {"inverse_std": torch.zeros(batch), "sums": torch.zeros(2, batch)}
     arguments = _LayerNorm(**operands._asdict(), **scratch, width=width, batch=batch)
-    return native.BoundLayer(
-        arguments.bind(library.layer_norm_forward), arguments.bind(library.layer_norm_backward)
-    )
+    return native.KernelLayer(arguments, library.layer_norm_forward, library.layer_norm_backward)

@@ -19,6 +19,7 @@ INSTRUCTION_SETS = {"AVX2": ("-mavx2", "-mfma"), "AVX512": ("-mavx512f", "-mfma"
 _FLAGS = ("-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-shared", "-fPIC")
 _FILES = sorted(Path(__file__).parent.glob("*.[ch]"))
 _withheld = False
+Kernel = Callable[..., object]
 
 
 def _compile(folder: Path, instructions: str) -> Path:
@@ -104,9 +105,9 @@ class Layer(Protocol):
     def backward(self) -> object: ...
 
 
-class BoundLayer:
-    def __init__(self, forward: Callable[[], object], backward: Callable[[], object]) -> None:
-        self.forward, self.backward = forward, backward
+class KernelLayer:
+    def __init__(self, arguments: "Arguments", forward: Kernel, backward: Kernel) -> None:
+        self.forward, self.backward = arguments.bind(forward), arguments.bind(backward)
 
 
 class Arguments(ctypes.Structure):
@@ -116,7 +117,7 @@ class Arguments(ctypes.Structure):
         self._values = values
         super().__init__(**{k: v.data_ptr() if isinstance(v, torch.Tensor) else v for k, v in values.items()})
 
-    def bind(self, kernel: Callable[..., object]) -> Callable[[], object]:
+    def bind(self, kernel: Kernel) -> Callable[[], object]:
         return functools.partial(kernel, ctypes.byref(self))
 
 

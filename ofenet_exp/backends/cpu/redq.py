@@ -26,10 +26,8 @@ class TunedREDQ(WithScratch, REDQ):
         layout, weights = flat.layout, flat.weights
         alpha = rearranged(self.alpha_optimizer, (1,), lambda flat: [flat[0]])
         self._log_alpha, self._alpha_gradient = alpha.weights.numpy(), np.zeros(1, np.float32)
-        self._begin_alpha, self._step_alpha = (
-            alpha.begin_step,
-            alpha.stepper(torch.from_numpy(self._alpha_gradient)),
-        )
+        self._begin_alpha = alpha.begin_step
+        self._step_alpha = alpha.stepper(torch.from_numpy(self._alpha_gradient))
 
         features = functools.partial(Features, self.extractor, self.action_size)
         # The batches of this many updates are encoded together.

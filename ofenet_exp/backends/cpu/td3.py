@@ -27,12 +27,10 @@ class TunedTD3(WithScratch, TD3):
         critics, features = self._critics, self._features
         obs, action, reward, next_obs, discount = (part.numpy() for part in batch)
         features.encode(next_obs[None])
-        features.encode_action(
-            (np.tanh(self._target_actor.forward(features.z)) + smoothing.numpy().T).clip(-1, 1)
-        )
-        target = self.reward_scale * reward + discount * critics.lowest_target(
-            features.z_sa, range(self.n_critics)
-        )
+        next_action = np.tanh(self._target_actor.forward(features.z)) + smoothing.numpy().T
+        features.encode_action(next_action.clip(-1, 1))
+        next_value = critics.lowest_target(features.z_sa, range(self.n_critics))
+        target = self.reward_scale * reward + discount * next_value
         features.encode(obs[None])
         features.encode_action(action.T)
         metrics = {"loss/critic": critics.regress(features.z_sa, target, move_targets=actors_turn)}

@@ -30,8 +30,6 @@ def build(blueprint: Blueprint) -> Agent:
     by_autograd = extractor.trained_by_agent or settings.get("noisy") or settings.get("dueling")
     # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
     ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
-    optimizer = flat_kind(*blueprint.optim)
+    by_hand, optimizer = None if by_autograd else _BY_HAND.get(agent), flat_kind(*blueprint.optim)
     assert optimizer
-    return blueprint.build(
-        None if by_autograd else _BY_HAND.get(agent), ofenet if extractor is OFENet else None, optimizer
-    )
+    return blueprint.build(by_hand, ofenet if extractor is OFENet else None, optimizer)

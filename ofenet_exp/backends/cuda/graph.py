@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
 
 from ofenet_exp.agents.redq import REDQ, Draws
 from ofenet_exp.backends.blueprint import Blueprint, WithScratch
@@ -17,6 +18,7 @@ from ofenet_exp.nets.optimizer import Optimizer
 # Records a function, perhaps running it too; returns how to replay it, and the outputs that replays fill.
 Capture = Callable[[Callable[[], Metrics]], tuple[Callable[[], None], Metrics]]
 _WARM_UP_CALLS = 3
+NEEDS = "a GPU, redq, sac or droq, a built-in extractor and Adam"
 
 
 def capture_cuda_graph(function: Callable[[], Metrics]) -> tuple[Callable[[], None], Metrics]:
@@ -31,20 +33,6 @@ def capture_cuda_graph(function: Callable[[], Metrics]) -> tuple[Callable[[], No
     with torch.cuda.stream(side), torch.cuda.graph(graph, stream=side):
         outputs = function()
     return graph.replay, outputs
-
-
-def _leaves(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-
-
-def _cloned(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.clone()
-    return list(map(_cloned, value)) if isinstance(value, list) else type(value)(*map(_cloned, value))
 
 
 def supports(blueprint: Blueprint) -> bool:
@@ -75,9 +63,8 @@ class GraphedREDQ(WithScratch, REDQ):
 
     def _state(self) -> list[Tensor]:
         parts = [part for module in self.modules() for part in vars(module).values()]
-        engines = [part.engine for part in parts if isinstance(part, Optimizer)]
-        moments = [list(entry.values()) for engine in engines for entry in engine.state.values()]
-        return [*self.parameters(), *self.buffers(), *_leaves(moments)]
+        moments = [list(part.engine.state.values()) for part in parts if isinstance(part, Optimizer)]
+        return [*self.parameters(), *self.buffers(), *tree_leaves(moments)]
 
     def _first_call(self, draws: Draws) -> Metrics:
         before = {id(tensor): tensor.detach().clone() for tensor in self._state()}
@@ -91,7 +78,7 @@ class GraphedREDQ(WithScratch, REDQ):
                 tensor.detach().copy_(before.get(id(tensor), torch.zeros(())))
 
         try:
-            self._inputs = _cloned(draws)
+            self._inputs = tree_map(Tensor.clone, draws)
             self._replay, self._outputs = self._capture(lambda: eagerly(self._inputs))
             rewind()
             expected = [*eagerly(self._inputs).values(), *(t.detach().clone() for t in self._state())]
@@ -100,15 +87,14 @@ class GraphedREDQ(WithScratch, REDQ):
             torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
             self._call = self._replayed
         except (RuntimeError, AssertionError) as error:
-            self._warn(
-                f"The CUDA graph failed its check, so updates run eagerly: {str(error).splitlines()[0]}"
-            )
+            cause = str(error).splitlines()[0]
+            self._warn(f"The CUDA graph failed its check, so updates run eagerly: {cause}")
             self._call = eagerly
         rewind()
         return self._call(draws)
 
     def _replayed(self, draws: Draws) -> Metrics:
-        for fixed, fresh in zip(_leaves(self._inputs), _leaves(draws), strict=True):
+        for fixed, fresh in zip(tree_leaves(self._inputs), tree_leaves(draws), strict=True):
             fixed.copy_(fresh)
         self._replay()
         return self._outputs

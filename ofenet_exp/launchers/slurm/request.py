@@ -43,11 +43,8 @@ class Request:
         if memory == "auto":
             asked = options.keys() & {"mem-per-cpu", "mem-per-gpu"}
             memory = None if asked else self._memory_gb(on_gpu=bool(gpus) or _has_gpus(options))
-        sized = {
-            "gpus-per-node": gpus,
-            "cpus-per-task": cpus,
-            "mem": memory and f"{math.ceil(memory * 1024)}M",
-        }
+        megabytes = memory and f"{math.ceil(memory * 1024)}M"
+        sized = {"gpus-per-node": gpus, "cpus-per-task": cpus, "mem": megabytes}
         return {**{key: value for key, value in sized.items() if value}, **options}
 
     def _memory_gb(self, on_gpu: bool) -> int:

@@ -75,12 +75,8 @@ class Settings:
     @property
     def extra_options(self) -> dict[str, Any]:
         """`additional_parameters` as sbatch spells them."""
-        given = (self.additional_parameters or {}).items()
-        return {
-            key.lstrip("-").replace("_", "-"): value
-            for key, value in given
-            if value is not None and value is not False
-        }
+        given = {k.lstrip("-").replace("_", "-"): v for k, v in (self.additional_parameters or {}).items()}
+        return {key: value for key, value in given.items() if value is not None and value is not False}
 
     def problems(self) -> Iterator[str]:
         if self.timeout_min * 60 <= self.signal_delay_s:

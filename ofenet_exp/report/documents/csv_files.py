@@ -13,11 +13,9 @@ _BLANK = (None, None, None)
 def render_csv_files(findings: Findings) -> dict[str, str]:
     # The states decide the common step, so without them the file would not give the same report again.
     with_states = any(trial.state != "finished" for trial in findings.comparison.trials)
+    state = STATE_COLUMN if with_states else ""
     sheets = {
-        "scores.csv": (
-            f"method env seed step return {STATE_COLUMN * with_states}",
-            _scores(findings, with_states),
-        ),
+        "scores.csv": (f"method env seed step return {state}", _scores(findings, with_states)),
         "summary.csv": ("method env step seeds mean ci_low ci_high", _summary(findings)),
         "differences.csv": (
             "method baseline env step seeds baseline_seeds difference ci_low ci_high",
@@ -66,13 +64,5 @@ def _runs(findings: Findings) -> Rows:
         step = findings.comparison.steps[trial.env]
         score = None if step is None else trial.returns.get(step)
         progress = trial.state, trial.last_step if trial.returns else None, "no" if score is None else "yes"
-        yield [
-            trial.method,
-            trial.env,
-            trial.seed,
-            *progress,
-            score,
-            trial.reason,
-            trial.commit,
-            trial.source,
-        ]
+        origin = trial.reason, trial.commit, trial.source
+        yield [trial.method, trial.env, trial.seed, *progress, score, *origin]

@@ -47,10 +47,8 @@ def _character(character: str) -> str:
 def render_latex(findings: Findings, tables: Sequence[Table]) -> str:
     lines = [r"% Needs \usepackage{booktabs}.", *(f"% {escape(note)}" for note in findings.caveats)]
     for table in tables:
-        grid = [
-            table.header,
-            *([name, *(cell.replace("(n=", "(") for cell in cells)] for name, *cells in table.rows),
-        ]
+        rows = [[name, *(cell.replace("(n=", "(") for cell in cells)] for name, *cells in table.rows]
+        grid = [table.header, *rows]
         turned = [list(column) for column in zip(*grid, strict=True)]
         turned[0][0] = table.corner
         blocks = _blocks(grid)

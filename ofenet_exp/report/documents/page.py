@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from importlib import resources
+from pathlib import Path
 
 import jinja2
 
@@ -21,9 +21,7 @@ def render_page(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    template = (
-        resources.files("ofenet_exp.report.documents").joinpath("page.html.jinja").read_text(encoding="utf-8")
-    )
+    template = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
     comparison = findings.comparison
     return environment.from_string(template).render(
         signature=SIGNATURE,

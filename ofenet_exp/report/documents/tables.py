@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass
 
+from ofenet_exp.report import wording
 from ofenet_exp.report.caveats import scaling_rule, seed_warnings
 from ofenet_exp.report.findings import Findings
 from ofenet_exp.report.statistics.comparison import Cell
-from ofenet_exp.report.wording import (
-    SCORE_DECIMALS,
-    at_steps,
-    listed,
-    return_decimals,
-    with_interval,
-    with_margin,
-)
+from ofenet_exp.report.wording import SCORE_DECIMALS, return_decimals, with_interval
 
 NOTHING = "–"
 
@@ -33,7 +27,7 @@ def build_tables(findings: Findings) -> list[Table]:
     seeds = "Seed counts are in parentheses"
     if any(cell.left_out for cell in comparison.cells.values()):
         seeds += "; 2/3 means that one of three runs has no score at that step and is left out"
-    when = at_steps(comparison, envs)
+    when = wording.at_steps(comparison, envs)
     returns = [[method, *(_return(findings, method, env) for env in envs)] for method in methods]
     caption = f"Mean return {when} ± half of its 95% Student's t interval. {seeds}.{doubts}"
     tables = [Table("Final return", caption, ["Arm", *envs], returns, "Environment")]
@@ -57,7 +51,7 @@ def _seeds(cell: Cell) -> str:
 
 def _return(findings: Findings, method: str, env: str) -> str:
     cell = findings.comparison.cells[method, env]
-    text = with_margin(cell.mean, return_decimals(findings.comparison, env)) if cell.mean else NOTHING
+    text = wording.with_margin(cell.mean, return_decimals(findings.comparison, env)) if cell.mean else NOTHING
     return f"{text} (n={_seeds(cell)})"
 
 
@@ -85,8 +79,8 @@ def _across_environments(findings: Findings, doubts: str) -> Table:
         rows.append(row)
     rows += [[method, *[NOTHING] * 6] for method in findings.comparison.methods if method not in across.tasks]
     caption = (
-        f"Normalised scores over {listed(across.envs)}, with 95% stratified bootstrap intervals. n counts "
-        f"seeds on each environment; the baseline is {baseline}. {scaling_rule(across)}{doubts}"
+        f"Normalised scores over {wording.listed(across.envs)}, with 95% stratified bootstrap intervals. "
+        f"n counts seeds on each environment; the baseline is {baseline}. {scaling_rule(across)}{doubts}"
     )
     header = ["Arm", "n", "IQM", "Median", "Mean", "IQM − baseline", "P(beats baseline)"]
     return Table("Across environments", caption, header, rows, "Measure")

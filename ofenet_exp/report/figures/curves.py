@@ -23,31 +23,20 @@ class _Kind(NamedTuple):
     title: str
     x_label: str
     y_label: str
-    remark: str = ""
 
 
 _KINDS = (
     _Kind("curves", None, "Learning curves", _STEPS, "Return"),
-    _Kind(
-        "curves_time",
-        "wall_time",
-        "Against wall time",
-        "Wall time",
-        "Return",
-        "Time depends on the machine and its load.",
-    ),
+    _Kind("curves_time", "wall_time", "Against wall time", "Wall time", "Return"),
     _Kind("aux_loss", "aux_loss", "Auxiliary loss", _STEPS, "Auxiliary loss"),
     _Kind("pretrain_loss", "pretrain_loss", "Pretraining loss", "Pretraining updates", "Auxiliary loss"),
-    _Kind(
-        "q_bias",
-        "q_bias",
-        "Q bias",
-        _STEPS,
-        "Mean normalised Q bias",
-        "Above zero, the critics overestimate.",
-    ),
+    _Kind("q_bias", "q_bias", "Q bias", _STEPS, "Mean normalised Q bias"),
     _Kind("q_bias_std", "q_bias_std", "Spread of the Q bias", _STEPS, "S.d. of normalised Q bias"),
 )
+_REMARKS = {
+    "curves_time": " Time depends on the machine and its load.",
+    "q_bias": " Above zero, the critics overestimate.",
+}
 NAMES = tuple(kind.name for kind in _KINDS)
 
 
@@ -71,7 +60,7 @@ def draw_curves(comparison: Comparison, looks: Mapping[str, Look]) -> Iterator[P
                 marked = True
         caption = "The mean over seeds, and its 95% Student's t band, cut off at the lowest and highest seed."
         caption += " The dashed upright line marks the compared step." * marked
-        yield save(figure, kind.name, kind.title, f"{caption} {kind.remark}".strip())
+        yield save(figure, kind.name, kind.title, caption + _REMARKS.get(kind.name, ""))
 
 
 def align(runs: Sequence[Series]) -> tuple[np.ndarray, np.ndarray]:
@@ -110,9 +99,8 @@ def _draw_panel(axes: Axes, comparison: Comparison, env: str, kind: _Kind, looks
         axes.plot(x, mean, markevery=(place % gap, gap), zorder=3, **look)
         if len(values) > 1:
             # The t interval of two or three seeds would fill the panel.
-            low, high = np.clip(
-                mean + np.outer([-1, 1], t_margin(values)), values.min(axis=0), values.max(axis=0)
-            )
+            band = mean + np.outer([-1, 1], t_margin(values))
+            low, high = band.clip(values.min(axis=0), values.max(axis=0))
             if len(grid) == 1:
                 axes.vlines(x, low, high, color=look["color"], alpha=0.4)
             else:

@@ -7,17 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ofenet_exp.report.figures.drawing import (
-    COLUMN,
-    DPI,
-    LINE_HEIGHT,
-    PAGE,
-    Look,
-    Picture,
-    panels,
-    save,
-    wrapped,
-)
+from ofenet_exp.report.figures import drawing
+from ofenet_exp.report.figures.drawing import COLUMN, LINE_HEIGHT, Look, Picture, panels, save, wrapped
 from ofenet_exp.report.statistics.aggregate import Aggregate
 from ofenet_exp.report.statistics.estimates import Estimate, performance_profile
 
@@ -37,11 +28,10 @@ def draw_overview(aggregate: Aggregate, baseline: str, looks: Mapping[str, Look]
 
 
 def _centres(aggregate: Aggregate, looks: Mapping[str, Look]) -> Picture:
-    figure, grid = _rows_of_arms(list(looks), PAGE, len(_CENTRES))
+    figure, grid = _rows_of_arms(list(looks), drawing.PAGE, len(_CENTRES))
     for axes, (centre, title) in zip(grid, _CENTRES.items(), strict=True):
-        _draw_intervals(
-            axes, {method: aggregate.bootstraps[method].estimate(centre) for method in looks}, looks
-        )
+        estimates = {method: aggregate.bootstraps[method].estimate(centre) for method in looks}
+        _draw_intervals(axes, estimates, looks)
         axes.set(title=title, xlabel="Normalised score")
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     caption = f"The interquartile mean of all runs, and the median and mean of the task means, {_INTERVALS}."
@@ -80,7 +70,7 @@ def _rows_of_arms(
     labels = [wrapped(method, min(0.53 * width, 2.2)) for method in methods]
     row_height = 0.08 + 0.8 * LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
     height = 0.75 + row_height * len(methods) + LINE_HEIGHT * extra_lines
-    figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
+    figure = Figure(figsize=(width, height), dpi=drawing.DPI, layout="constrained")
     grid = [figure.add_subplot(1, count, place + 1) for place in range(count)]
     for axes in grid:
         axes.set(ylim=(len(methods) - 0.5, -0.5), yticks=[])

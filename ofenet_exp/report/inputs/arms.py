@@ -73,10 +73,8 @@ def read_arms_file(path: Path) -> ArmsFile:
 
 def selects(selector: str, trial: Trial) -> bool:
     """Whether the selector is the arm's name, or `key=value` words that all hold for it."""
-    facts = {
-        **dict(word.partition("=")[::2] for word in trial.method.split() if "=" in word),
-        **trial.settings,
-    }
+    named = dict(word.partition("=")[::2] for word in trial.method.split() if "=" in word)
+    facts = {**named, **trial.settings}
     wanted = [word.partition("=")[::2] for word in selector.split()]
     return selector == trial.method or all(key in facts and _same(facts[key], value) for key, value in wanted)
 

@@ -24,9 +24,8 @@ def read_scores(path: Path) -> tuple[list[Trial], list[str]]:
     returns: dict[_Key, dict[int, float]] = {key: {} for key in keys}
     lines: dict[_Key, dict[int, int]] = {key: {} for key in returns}
     empty = []
-    for row, (key, step, value) in enumerate(
-        zip(keys, sheet.counts("step"), sheet.numbers("return"), strict=True)
-    ):
+    rows = zip(keys, sheet.counts("step"), sheet.numbers("return"), strict=True)
+    for row, (key, step, value) in enumerate(rows):
         if value is None:
             empty.append(str(sheet.lines[row]))
             continue
@@ -39,9 +38,8 @@ def read_scores(path: Path) -> tuple[list[Trial], list[str]]:
             )
     states: dict[_Key, str] = {}
     for row, cell in enumerate(sheet.columns.get(STATE_COLUMN, ())):
-        if cell and (
-            cell.lower() not in _STATES or states.setdefault(keys[row], cell.lower()) != cell.lower()
-        ):
+        state = cell.lower()
+        if state and (state not in _STATES or states.setdefault(keys[row], state) != state):
             raise sheet.error(
                 row, f"the {STATE_COLUMN} is {cell!r}. Give each run one of {', '.join(_STATES)}."
             )

@@ -181,10 +181,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Rows:
 def write_sheet(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run as a formula gets an apostrophe."""
     text = io.StringIO()
-    plain, quoting = (
-        csv.writer(text, lineterminator="\n", quoting=how)
-        for how in (csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC)
-    )
+    plain = csv.writer(text, lineterminator="\n")
+    quoting = csv.writer(text, plain.dialect, quoting=csv.QUOTE_NONNUMERIC)
     for row in (header, *rows):
         cells = [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         # A European spreadsheet would start a new cell at a semicolon that is not quoted.

@@ -58,10 +58,8 @@ def _largest_complete_block(comparison: Comparison, baseline: str) -> tuple[list
     if not scored:
         return [], []
     distinct = set(scored.values())
-    options = {
-        frozenset.intersection(*distinct),
-        *(first & second for first in distinct for second in distinct),
-    }
+    options = {first & second for first in distinct for second in distinct}
+    options.add(frozenset.intersection(*distinct))
     blocks = [
         ([method for method in scored if envs <= scored[method]], sorted(envs)) for envs in options if envs
     ]

@@ -28,11 +28,8 @@ def common_step(trials: Sequence[Trial]) -> int | None:
     for runs in arms.values():
         counts = Counter(step for run in runs for step in run.returns)
         # Arms with unlike evaluation schedules may share only an early step, which says nothing.
-        coverage.update(
-            step
-            for step, count in counts.items()
-            if 2 * count >= len(runs) and 2 * step >= min(ends.values())
-        )
+        late = (step for step in counts if 2 * step >= min(ends.values()))
+        coverage.update(step for step in late if 2 * counts[step] >= len(runs))
     if max(coverage.values(), default=0) < min(2, len(arms)) and len(finished) == len(voters):
         examples = "; ".join(f"{method} ends at {end:,}" for method, end in list(ends.items())[:3])
         raise UsageError(
@@ -44,10 +41,8 @@ def common_step(trials: Sequence[Trial]) -> int | None:
 
 def arm_ends(trials: Sequence[Trial]) -> dict[str, int]:
     """For each arm, the step that at least half of its runs reached."""
-    return {
-        method: statistics.median_high(run.last_step for run in runs)
-        for method, runs in _by_method(trials).items()
-    }
+    arms = _by_method(trials).items()
+    return {method: statistics.median_high(run.last_step for run in runs) for method, runs in arms}
 
 
 def _by_method(trials: Sequence[Trial]) -> dict[str, list[Trial]]:

@@ -57,12 +57,9 @@ class Comparison:
 
 def compare(trials: Sequence[Trial], methods: list[str], step: int | None) -> Comparison:
     if step is not None and not any(step in trial.returns for trial in trials):
-        nearest = sorted(
-            {each for trial in trials for each in trial.returns}, key=lambda each: abs(each - step)
-        )
-        remedy = (
-            f"Try --step {' or '.join(map(str, sorted(nearest[:2])))}." if nearest else "Leave --step out."
-        )
+        evaluated = {each for trial in trials for each in trial.returns}
+        nearest = sorted(sorted(evaluated, key=lambda each: abs(each - step))[:2])
+        remedy = f"Try --step {' or '.join(map(str, nearest))}." if nearest else "Leave --step out."
         raise UsageError(f"No run was evaluated at step {step:,}. {remedy}")
     by_env, by_cell = defaultdict(list), defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.seed_order):
@@ -75,6 +72,5 @@ def compare(trials: Sequence[Trial], methods: list[str], step: int | None) -> Co
 
 def _cell(trials: list[Trial], step: int | None) -> Cell:
     scores = {trial: trial.returns[step] for trial in trials if step is not None and step in trial.returns}
-    return Cell(
-        list(scores), [trial for trial in trials if trial not in scores], np.sort(list(scores.values()))
-    )
+    left_out = [trial for trial in trials if trial not in scores]
+    return Cell(list(scores), left_out, np.sort(list(scores.values())))

@@ -58,6 +58,10 @@ def centres(tasks: Tasks) -> dict[str, np.ndarray]:
     }
 
 
+def _stacked_centres(*tasks: np.ndarray, axis: int) -> np.ndarray:
+    return np.stack(list(centres(tasks).values()))
+
+
 class Bootstrap:
     """An arm's centres, with runs resampled within each task. A task with one run leaves no interval."""
 
@@ -65,12 +69,15 @@ class Bootstrap:
         self._values = {name: float(value) for name, value in centres(tasks).items()}
         self._draws: dict[str, np.ndarray] = {}
         if _can_resample(tasks):
-            rng = _generator()
-            batches = [
-                centres([rng.choice(task, (_BATCH, len(task))) for task in tasks])
-                for _ in range(RESAMPLES // _BATCH)
-            ]
-            self._draws = {name: np.concatenate([batch[name] for batch in batches]) for name in self._values}
+            found = stats.bootstrap(
+                tasks,
+                _stacked_centres,
+                n_resamples=RESAMPLES,
+                batch=_BATCH,
+                method="percentile",
+                rng=_generator(),
+            )
+            self._draws = dict(zip(self._values, found.bootstrap_distribution, strict=True))
 
     def estimate(self, centre: str) -> Estimate:
         return _percentile_interval(self._values[centre], self._draws.get(centre))

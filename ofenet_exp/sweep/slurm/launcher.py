@@ -1,5 +1,3 @@
 """Launchers' YAML files name the class by this path."""
 
-from ofenet_exp.launchers.slurm.launcher import SlurmLauncher
-
-__all__ = ["SlurmLauncher"]
+from ofenet_exp.launchers.slurm.launcher import SlurmLauncher as SlurmLauncher
