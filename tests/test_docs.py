@@ -17,7 +17,11 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "parts",
-    ["agent=ddpg extractor=fourier", "agent=ddpg extractor=ofenet", "agent=patient_td3 extractor=fourier"],
+    [
+        "agent=tiny_ddpg extractor=fourier",
+        "agent=tiny_ddpg extractor=ofenet",
+        "agent=patient_td3 extractor=fourier",
+    ],
 )
 def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
     for block in blocks("extending.md"):
@@ -35,7 +39,7 @@ def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, par
     train_until("cut", 33)
     run = train_until("cut", 60)
     assert_same_run(run, train_until("straight", 60))
-    assert -0.2 <= load_policy(run.path, allow=["ddpg.TanhPolicy", "fourier.Fourier"])([0.5])[0] <= 0.1
+    assert -0.2 <= load_policy(run.path, allow=["tiny_ddpg.TanhPolicy", "fourier.Fourier"])([0.5])[0] <= 0.1
 
 
 def test_the_example_experiment_plans(tmp_path):
@@ -55,3 +59,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_no_example_takes_the_place_of_a_built_in_file():
+    names = [block.partition("\n")[0].removeprefix("# ") for block in blocks("extending.md")]
+    assert [name for name in names if (CHECKOUT / name).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`(\w+/[\w/]+\.(?:py|sh))`", page.read_text())
+    assert [
+        name for name in named if not any(CHECKOUT.glob(name)) and not any(CHECKOUT.glob(f"*/{name}"))
+    ] == []

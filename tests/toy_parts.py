@@ -3,7 +3,8 @@
 import torch
 
 from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.interfaces import Extractor
+from ofenet_exp.agents.shared import Tally
+from ofenet_exp.interfaces import Extractor, Inherited
 
 
 class TimidREDQ(REDQ):
@@ -30,3 +31,41 @@ class LaterFourier(Fourier):
 
     def __init__(self, setup, *, features: int = 8, scale: float = 1.0, phase: float = 0):
         super().__init__(setup, features=features, scale=scale)
+
+
+class RenamedFourier(Extractor):
+    stored_name = "toy_parts.Fourier"
+    stored_as = {"projection": "basis"}  # noqa: RUF012
+    encode_action = Fourier.encode_action
+
+    def __init__(self, setup, *, features: int = 8, scale: float = 1.0):
+        super().__init__()
+        self.register_buffer("projection", scale * torch.randn(setup.spaces.obs_size, features))
+        self.state_size = setup.spaces.obs_size + features
+        self.state_action_size = self.state_size + setup.spaces.action_size
+
+    def encode(self, obs):
+        return torch.cat([obs, (obs @ self.projection).sin()], dim=-1)
+
+
+class ChildOfRenamed(RenamedFourier):
+    pass
+
+
+class Counting(REDQ):
+    """Its actions depend on a part that is no torch module."""
+
+    counter = "calls"
+
+    def __init__(self, setup, extractor, **settings: Inherited):
+        super().__init__(setup, extractor, **settings)
+        setattr(self, self.counter, Tally())
+
+    def act(self, obs):
+        getattr(self, self.counter).count += 1
+        return super().act(obs) / getattr(self, self.counter).count
+
+
+class RenamedCounting(Counting):
+    stored_name, counter = "toy_parts.Counting", "acted"
+    stored_as = {"acted": "calls"}  # noqa: RUF012

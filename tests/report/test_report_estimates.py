@@ -1,4 +1,4 @@
-import itertools
+import random
 
 import numpy as np
 import pytest
@@ -14,17 +14,30 @@ def tasks(*samples):
     return [np.array(sample, dtype=float) for sample in samples]
 
 
+def middle_half(values):
+    cut = len(values) // 4
+    return np.mean(sorted(values)[cut : len(values) - cut])
+
+
 def test_mean_interval_by_hand():
     # t(0.975, 2) = 4.3027, and the standard error is 1 / sqrt(3).
     assert estimates.mean_interval(np.array([1.0, 2, 3])) == pytest.approx((2, -0.4841, 4.4841), abs=1e-4)
 
 
-@pytest.mark.parametrize("level", [0.95, 0.99])
-def test_welch_agrees_with_scipy(level):
-    for first, second in itertools.permutations(SAMPLES, 2):
-        expected = stats.ttest_ind(first, second, equal_var=False).confidence_interval(level)
-        found = estimates.welch_difference(first, second, level)
-        assert found == pytest.approx((first.mean() - second.mean(), *expected))
+@pytest.mark.parametrize(("level", "t"), [(0.95, 2.7764), (0.99, 4.6041)])
+def test_welch_by_hand(level, t):
+    # Equal variances of 1 in three seeds each: 4 degrees of freedom, and a standard error of sqrt(2 / 3).
+    margin = t * np.sqrt(2 / 3)
+    found = estimates.welch_difference(*tasks([4, 5, 6], [1, 2, 3]), level)
+    assert found == pytest.approx((3, 3 - margin, 3 + margin), abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_welch_beside_an_arm_without_spread_is_the_other_arms_own_interval():
+    # Student's pooled test would have 5 degrees of freedom here, and Welch's has 2.
+    found = estimates.welch_difference(*tasks([1, 2, 3], [500] * 4))
+    assert found == pytest.approx((-498, -498 - 2.4841, -498 + 2.4841), abs=1e-4)
+    assert estimates.mean_interval(np.full(3, 500.0)) == (500, 500, 500)
 
 
 def test_seeds_that_all_agree_give_an_interval_of_no_width():
@@ -48,19 +61,17 @@ def test_centres_by_hand():
 
 
 @pytest.mark.parametrize("count", range(1, 10))
-def test_iqm_trims_as_scipy_does(count):
+def test_iqm_leaves_out_a_quarter_at_each_end_rounded_down(count):
     sample = SAMPLES[4][:count]
-    assert estimates.centres([sample])["iqm"] == pytest.approx(stats.trim_mean(sample, 0.25))
+    assert estimates.centres([sample])["iqm"] == pytest.approx(middle_half(sample))
 
 
-def test_bootstrap_agrees_with_scipy():
-    samples = SAMPLES[2:]
-
-    def iqm(*parts, axis):
-        return stats.trim_mean(np.concatenate(parts, axis=axis), 0.25, axis=axis)
-
-    expected = stats.bootstrap(samples, iqm, method="percentile", random_state=1).confidence_interval
-    assert Bootstrap(samples).estimate("iqm")[1:] == pytest.approx(expected, abs=0.08)
+def test_bootstrap_agrees_with_a_plain_one():
+    samples, generator = SAMPLES[2:], random.Random(0)
+    draws = [middle_half([x for s in samples for x in generator.choices(s, k=len(s))]) for _ in range(20_000)]
+    assert Bootstrap(samples).estimate("iqm")[1:] == pytest.approx(
+        np.quantile(draws, [0.025, 0.975]), abs=0.1
+    )
 
 
 def test_runs_are_resampled_within_their_own_task():

@@ -220,3 +220,13 @@ def test_wandbs_own_sync_takes_the_offline_files_and_ofenet_sync_adds_the_rest(t
     record(run, curve(30), "finished")
     assert "sent 2 rows" in ofenet("sync", run.path).stdout
     assert logged(server.runs[uid(run)].history) == curve(30)
+
+
+def test_a_mirror_that_crashes_says_why(tmp_path, monkeypatch):
+    run, said = record(make_run(tmp_path), curve(10), "finished"), []
+    (tmp_path / "tensorboard.py").write_text("raise RuntimeError('a broken installation')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with mirror.Mirror({**run.config(), "tensorboard": True}, [run], said.append).following(aloud=True):
+        pass
+    assert "the mirror stopped with RuntimeError: a broken installation" in "".join(said)
+    assert "a broken installation" in run.log_path.read_text()

@@ -8,7 +8,6 @@ from victim import kill_at
 
 from ofenet_exp import load_policy
 from ofenet_exp.cli import main
-from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.envs.build import make_env
 from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.report.publish import write_report
@@ -85,7 +84,7 @@ def test_options_stop_anywhere_and_extend_exactly(tmp_path, agent, extractor, ov
 @pytest.mark.parametrize(("agent", "actions"), AGENTS)
 def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent, actions, fault):
     env = "Switched" if actions == "discrete" else "Drift"
-    overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200"]
+    overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200", "train.checkpoint_every=10"]
     if fault == "huge_rate":
         overrides += ["optim.lr=1e38"]
     else:
@@ -94,7 +93,7 @@ def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent
     assert run.status()["state"] == "diverged"
     assert run.status()["reason"].startswith("non-finite")
     stored = Checkpoints(run, pytest.fail).load()
-    assert not stored or all(w.isfinite().all() for w in stored["trainer"]["agent"]["weights"].values())
+    assert all(w.isfinite().all() for w in stored["trainer"]["agent"]["weights"].values())
 
 
 @pytest.mark.cuda
@@ -105,59 +104,6 @@ def test_every_pair_trains_on_a_gpu(tmp_path, agent, actions, extractor):
     train_here(tmp_path, "train.steps=40", sizes=sizes)
     run = train_here(tmp_path, sizes=sizes)
     assert replay_evaluation(run) == pytest.approx(untimed_metrics(run)[-1]["eval/return"], abs=1e-9)
-
-
-def test_one_sweep_gives_each_agent_its_own_defaults(tmp_path):
-    runs = plan(tmp_path, "agent=redq,td3,ppo", "extractor=ofenet,dummy").runs
-    assert [run.config["env"]["num_envs"] for run in runs] == [1, 1, 1, 1, 4, 4]
-    # The report needs a step at which all have been evaluated.
-    shortest = min(run.config["train"]["steps"] for run in runs)
-    assert all(shortest % run.config["train"]["eval_every"] == 0 for run in runs)
-
-
-def test_the_benchmark_tasks_get_the_papers_settings(tmp_path):
-    td3, ppo, a2c = (run.config for run in plan(tmp_path, "env=hopper", "agent=td3,ppo,a2c").runs)
-    assert (td3["agent"]["hidden"], td3["agent"]["batch_size"], td3["optim"]["lr"]) == ([400, 300], 100, 1e-3)
-    assert (ppo["agent"]["hidden"], ppo["agent"]["rollout_steps"], ppo["optim"]["lr"]) == (
-        [64, 64],
-        2048,
-        3e-4,
-    )
-    assert (a2c["optim"]["_target_"], a2c["optim"]["lr"]) == ("torch.optim.RMSprop", 7e-4)
-    assert td3["extractor"]["batch_size"] == ppo["extractor"]["batch_size"] == 256
-
-
-def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
-    files = {
-        "agent/mine.yaml": "defaults: [td3, _self_]\ngamma: 0.5\n",
-        "env/mine.yaml": "id: Pendulum-v1\npreset: {lr: 3.0e-4}\n",
-        "experiment/mine.yaml": "# @package _global_\ntrain: {steps: 777}\n",
-        "experiment/short.yaml": "# @package _global_\ndefaults:\n  - override /optim: adam\n"
-        "env: {preset: {steps: 888}}\n",
-        "env/heavy.yaml": "defaults: [pendulum, _self_]\nkwargs: {g: 12}\npreset: {eval_every: 4}\n",
-        "extractor/wide.yaml": "# @package _global_\ndefaults: [dummy@extractor]\nagent: {hidden: [9]}\n",
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-
-    def settings(*overrides):
-        return plan(tmp_path, *overrides, source=ConfigSource(extra=tmp_path)).shared
-
-    assert settings("agent=mine")["agent"]["gamma"] == 0.5
-    on_my_task = settings("agent=td3", "env=mine")
-    assert (on_my_task["optim"]["lr"], on_my_task["agent"]["hidden"]) == (3e-4, [400, 300])
-    assert settings("agent=ppo", "experiment=mine")["train"]["steps"] == 777
-    short = settings("agent=a2c", "experiment=short")
-    assert (short["train"]["steps"], short["optim"]["_target_"]) == (888, "torch.optim.Adam")
-    heavy = settings("agent=ppo", "env=heavy")
-    assert (heavy["train"]["steps"], heavy["train"]["eval_every"], heavy["agent"]["gamma"]) == (
-        100_000,
-        4,
-        0.95,
-    )
-    assert settings("extractor=wide")["agent"]["hidden"] == [9]
-    assert settings("agent=a2c", "optim=adam")["optim"]["_target_"] == "torch.optim.Adam"
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,10 @@ def welch_difference(sample: np.ndarray, other: np.ndarray, level: float = LEVEL
         return Estimate(difference)
     if not (np.ptp(sample) or np.ptp(other)):  # seeds that all agree leave no degrees of freedom
         return Estimate(difference, difference, difference)
-    low, high = stats.ttest_ind(sample, other, equal_var=False).confidence_interval(level)
-    return Estimate(difference, float(low), float(high))
+    # Shifted, or SciPy takes an arm whose seeds all score alike for a loss of precision.
+    test = stats.ttest_ind(sample - sample[0], other - other[0], equal_var=False)
+    margin = float(np.ptp(test.confidence_interval(level))) / 2
+    return Estimate(difference, difference - margin, difference + margin)
 
 
 def centres(tasks: Tasks) -> dict[str, np.ndarray]:
