@@ -126,6 +126,8 @@ def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> Sav
         raise UsageError(
             f"{path} needs a module that cannot be imported: {error}. Run from its folder."
         ) from error
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except AttributeError as error:
+        raise UsageError(f"{path}: {error}. If a class was renamed, allow it by its new name.") from error
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{path} does not fit the networks that it describes: {error}") from error
     return policy

@@ -30,6 +30,8 @@ def test_a_policy_plays_through_the_renamed_class(tmp_path):
     assert renamed(obs) == load_policy(path, allow=["toy_parts.Fourier"])(obs)
     with pytest.raises(UsageError, match=r"uses toy_parts.Fourier"):
         load_policy(path, allow=["toy_parts.ChildOfRenamed"])
+    with pytest.raises(UsageError, match="allow it by its new name"):
+        load_policy(path, allow=["toy_parts.NoLongerThere"])
 
 
 def test_a_subclass_is_another_method_and_another_import_path_is_not(tmp_path):
