@@ -141,6 +141,15 @@ def test_priorities_give_their_shares_and_weights():
     assert np.bincount(priorities.sample(13, correction=1.0)[0]).tolist() == [0, 0, 0, 2, 3, 4, 4]
 
 
+def test_a_new_transition_gets_the_highest_priority_so_far_and_not_the_latest():
+    ring, priorities = stored(capacity=4, count=2)
+    priorities.revise(np.array([0]), np.array([9.0]))
+    priorities.revise(np.array([1]), np.array([4.0]))
+    ring.append(torch.zeros(1, 1))
+    priorities.admit(1)
+    assert np.bincount(priorities.sample(8, correction=1.0)[0]).tolist() == [3, 2, 3]
+
+
 def test_priorities_across_blocks_equal_a_plain_search():
     _, priorities = stored(capacity=5000, count=700)
     errors = np.random.default_rng(0).exponential(size=700) ** 4 + 1e-3
