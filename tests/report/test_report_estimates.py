@@ -85,6 +85,12 @@ def test_two_arms_are_resampled_independently():
     assert gap.high - gap.low == pytest.approx(np.sqrt(2) * (high - low), rel=0.06)
 
 
+def test_a_higher_level_widens_the_gap_between_iqms_as_it_would_a_normal_one():
+    arm = Bootstrap(tasks(range(20), range(20)))
+    usual, corrected = (np.ptp(arm.iqm_minus(arm, level)[1:]) for level in (0.95, 0.99))
+    assert corrected / usual == pytest.approx(2.576 / 1.960, rel=0.05)
+
+
 def test_probability_of_improvement_by_hand():
     # The first task has one win, one tie and two losses of four; the second has only wins.
     found = estimates.probability_of_improvement(tasks([1, 2], [7, 8, 9]), tasks([1, 3], [0, 1]))
