@@ -34,5 +34,11 @@ tensorboard: false
 env:
   id: ???
   kwargs: {}
+  eval_kwargs: {}
+  wrappers: []
+  action_repeat: 1
+  action_masks: auto
+  isolation: auto
+  name: null
   num_envs: ${env.preset.num_envs}
   preset: {}  # preset.yaml has the keys

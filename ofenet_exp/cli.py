@@ -16,6 +16,7 @@ _COMMANDS = {
     "sync": "send runs to wandb, and save a workspace that compares the arms",
     "report": "write tables, figures and a page from runs and score CSVs",
     "eval": "play a saved policy, and record a video",
+    "reproduce": "train a run again from its folder alone, and compare the metrics",
 }
 
 

@@ -12,6 +12,10 @@ class UsageError(ValueError):
         super().__init__("\n".join(self.problems))
 
 
+class TaskFailed(UsageError):
+    """An environment raised, died, or gave what Gymnasium's API does not allow."""
+
+
 class Diverged(ArithmeticError):
     """A quantity stopped being finite; the message names it."""
 

@@ -4,15 +4,18 @@ A constructor's keyword arguments are its settings: the launcher checks each aga
 Arrays have a leading environment axis, and continuous actions lie in [-1, 1].
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
 from annotated_types import Ge, Gt, Le, MinLen
 from torch import Tensor, nn
+
+from ofenet_exp.modes import in_mode, learning_in_training_mode
 
 Count = Annotated[int, Ge(0)]
 Size = Annotated[int, Ge(1)]
@@ -22,6 +25,8 @@ NotNegative = Annotated[float, Ge(0)]
 Widths = Annotated[Sequence[Size], MinLen(1)]
 # For `**settings: Inherited`: the constructor also takes the settings of its base class.
 Inherited = Annotated[Any, "inherited"]
+# A setting that came after its class was released. At its default, a run keeps its folder's hash.
+ADDED = "added later"
 Metrics = Mapping[str, Tensor | float]
 Settings = Mapping[str, Any]
 
@@ -34,6 +39,23 @@ class Spaces:
     # For an extractor that `reads_images`, an observation is `frames` images, oldest first, from 0 to 255.
     image: tuple[int, ...] = ()  # channels, height, width
     frames: int = 1
+    # For an action of several discrete parts, each part's number of choices. `action_size` is their sum.
+    choices: tuple[int, ...] = ()
+    masked: bool = False  # whether an observation ends in `action_size` entries, 1 for each allowed choice
+
+    @property
+    def pixels(self) -> int:
+        """How many of an observation's leading entries are its frames."""
+        return self.frames * math.prod(self.image) if self.image else 0
+
+    def mask_of(self, obs: Any) -> Any:
+        """True for the allowed choices, where the task is `masked`."""
+        return obs[..., -self.action_size :] > 0
+
+    def one_hot(self, action: Tensor) -> Tensor:
+        """Of discrete actions whose last axis is their parts."""
+        parts = zip(action.long().unbind(-1), self.choices or [self.action_size], strict=True)
+        return torch.cat([nn.functional.one_hot(*part) for part in parts], -1).float()
 
 
 class Optimizer(Protocol):
@@ -110,12 +132,24 @@ class Extractor(_Configurable):
     batch_size = 0
     pretrain_steps = 0
     updates_per_step = 0
+    sequence_length = 0  # with k, `update` gets k successive steps of one episode: [batch, k, ...]
     trained_by_agent = False
     reads_images = False
     auto_from_preset: Sequence[str] = ("target_dim",)
     # For `extractor.pretrained`: settings that change what weights mean, and weights that need not fit.
     transfer_must_match: Sequence[str] = ("activation", "block")
     transfer_may_skip = "head."
+    held_in_eval: Sequence[str] = ()  # the submodules that its constructor left in eval mode
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not cls.update.__module__.startswith("ofenet_exp."):  # ours set their own mode
+            cls.update = learning_in_training_mode(cls.update)  # type: ignore[method-assign]
+
+    def ready(self) -> Self:
+        """Called once it is built. From then on it is in eval mode, except while it learns."""
+        self.held_in_eval = [name for name, part in self.named_modules() if self.training > part.training]
+        return self.eval()
 
     @classmethod
     def frames_read(cls, settings: Settings) -> int | None:
@@ -137,18 +171,16 @@ class Extractor(_Configurable):
 
     def encode_to_learn(self, obs: Tensor, action: Tensor) -> Tensor:
         """A pass in training mode, where batch norm uses and tracks the batch's statistics."""
-        z_sa = self.train().encode_action(self.encode(obs), action)
-        self.eval()
-        return z_sa
+        with in_mode(self, training=True):
+            return self.encode_action(self.encode(obs), action)
 
     def encode_state_to_learn(self, obs: Tensor) -> Tensor:
-        """The same, for an agent whose values read `z` alone. No other pass is in training mode."""
-        z = self.train().encode(obs)
-        self.eval()
-        return z
+        """The same, for an agent whose values read `z` alone."""
+        with in_mode(self, training=True):
+            return self.encode(obs)
 
     def update(self, batch: Batch) -> Metrics:
-        """One step on the extractor's own loss, reported as `loss/aux`."""
+        """One step on the extractor's own loss, reported as `loss/aux`. It runs in training mode."""
         return {}
 
 
@@ -167,6 +199,7 @@ class Agent(_Configurable):
     policy: Policy
     continuous_actions = True
     discrete_actions = False
+    multi_discrete_actions = False
     # For estimates of time: the steps from one bout of learning to the next, and what `diagnose` plays.
     steps_per_cycle = 1
     diagnosis_episodes = 0
@@ -192,7 +225,7 @@ class Agent(_Configurable):
 
     @abstractmethod
     def act(self, obs: np.ndarray) -> np.ndarray:
-        """Actions that explore. Evaluation asks `policy` instead."""
+        """Actions that explore, in eval mode. Evaluation asks `policy` instead."""
 
     @abstractmethod
     def observe(self, transition: Transition) -> None: ...
@@ -203,7 +236,7 @@ class Agent(_Configurable):
 
     @abstractmethod
     def update_extractor(self) -> Metrics:
-        """Hand the extractor one batch of one-step transitions. Pretraining repeats this."""
+        """Hand the extractor one batch. Pretraining repeats this."""
 
     def diagnose(self, play: Play) -> Metrics:
         """Metrics to log with an evaluation. `play(act)` yields whole episodes, for as long as asked."""

@@ -1,7 +1,11 @@
 import os
+import sys
 
+import absl.logging
 import pytest
 from hypothesis import HealthCheck, settings
+
+from ofenet_exp.runs import user_modules
 
 # No test, and no process that a test starts, may reach the real wandb service.
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", WANDB_BASE_URL="http://127.0.0.1:9")
@@ -10,6 +14,8 @@ os.environ.pop("WANDB_API_KEY", None)
 os.environ.setdefault("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
 for library in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
+# dm_control's logger closes whatever stream it found at first, which would be pytest's.
+absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 
 settings.register_profile(
     "seeded",
@@ -28,6 +34,11 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no GPU")
+
+
+@pytest.fixture(autouse=True)
+def forget_the_modules_of_other_tests():
+    user_modules.imported.clear()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -49,7 +60,7 @@ def compose_built_in_choices_once():
 
     def composer(source):
         fresh = Composer(source)
-        if source == ConfigSource():
+        if source.folders == ConfigSource().folders and source.name == "config":
             fresh._load = shared._load
         return fresh
 

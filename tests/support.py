@@ -1,6 +1,7 @@
 """Ways to launch and inspect runs, in this process (quick) or as a user would."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -78,6 +79,16 @@ def train_here(root, *overrides, stop_after=None, sizes=TINY):
         return "asked to stop" if stop_after is not None and calls > stop_after else None
 
     return train_planned(planned, stop_reason)
+
+
+def write_examples(page, folder):
+    """Each block of the page that starts with its file's name."""
+    for block in re.findall(
+        r"```(?:python|yaml)\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL
+    ):
+        path = folder / block.partition("\n")[0].removeprefix("# ")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(block)
 
 
 def train_planned(planned, stop_reason=lambda: None):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import CHECKOUT, assert_same_run, plan, train_planned
+from support import CHECKOUT, assert_same_run, plan, train_planned, untimed_metrics, write_examples
 
 from ofenet_exp import load_policy
 from ofenet_exp.config.source import ConfigSource
@@ -21,13 +21,11 @@ def blocks(page):
         "agent=tiny_ddpg extractor=fourier",
         "agent=tiny_ddpg extractor=ofenet",
         "agent=patient_td3 extractor=fourier",
+        "agent=tiny_ddpg extractor=rollout",
     ],
 )
 def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
-    for block in blocks("extending.md"):
-        path = tmp_path / block.partition("\n")[0].removeprefix("# ")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(block)
+    write_examples("extending.md", tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 
     def train_until(name, steps):
@@ -39,7 +37,23 @@ def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, par
     train_until("cut", 33)
     run = train_until("cut", 60)
     assert_same_run(run, train_until("straight", 60))
-    assert -0.2 <= load_policy(run.path, allow=["tiny_ddpg.TanhPolicy", "fourier.Fourier"])([0.5])[0] <= 0.1
+    own = ["tiny_ddpg.TanhPolicy", "fourier.Fourier", "rollout.Rollout"]
+    assert -0.2 <= load_policy(run.path, allow=own)([0.5])[0] <= 0.1
+
+
+def test_the_example_extractor_learns(tmp_path, monkeypatch):
+    write_examples("extending.md", tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    words = [
+        "env=slider",
+        "agent=sac",
+        "extractor=rollout",
+        "train.steps=500",
+        "extractor.pretrain_steps=300",
+    ]
+    run = train_planned(plan(tmp_path, *words, source=ConfigSource(extra=tmp_path / "conf")).runs[0])
+    first, _, last = (row["pretrain/loss"] for row in untimed_metrics(run) if "pretrain/loss" in row)
+    assert last < first / 3
 
 
 def test_the_example_experiment_plans(tmp_path):

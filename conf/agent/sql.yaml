@@ -3,6 +3,7 @@ value_samples: 16
 particles: 32
 hidden: ${env.preset.hidden}
 widen_to_match: null
+normalize_features: false
 batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000
 gamma: {_default_: 0.99, pendulum: 0.98}

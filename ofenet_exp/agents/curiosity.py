@@ -27,8 +27,10 @@ class Curiosity(nn.Module):
         now, then = self.embed(z), self.embed(next_z)
         guess = self.inverse_model(torch.cat([now, then], dim=1))
         if self.spaces.discrete:
-            inverse = F.cross_entropy(guess, action, reduction="none")
-            action = F.one_hot(action, self.spaces.action_size).float()
+            action = action.view(len(z), -1)
+            parts = zip(guess.split(self.spaces.choices or guess.shape[1], 1), action.unbind(1), strict=True)
+            inverse = torch.stack([F.cross_entropy(*part, reduction="none") for part in parts]).mean(0)
+            action = self.spaces.one_hot(action)
         else:
             action = action.clamp(-1, 1)
             inverse = (guess - action).square().mean(1)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.shared import (
     Tally,
     ramp,
@@ -72,9 +72,10 @@ class DQN(OffPolicy):
         reward_clip: Rate | None = None,
         max_grad_norm: Rate | None = 10.0,
         decay_steps: Size | None = None,
+        normalize_features: AddedSwitch = False,
     ) -> None:
         super().__init__()
-        self.device, self.action_size = setup.device, setup.spaces.action_size
+        self.device, self.spaces, self.action_size = setup.device, setup.spaces, setup.spaces.action_size
         self.double_q, self.noisy, self.n_step = double, noisy, n_step
         self.priority_correction, self.correction_steps = priority_correction, correction_steps
         self.final_epsilon, self.epsilon_steps = final_epsilon, epsilon_steps
@@ -82,9 +83,16 @@ class DQN(OffPolicy):
         self.batch_size, self.max_grad_norm, self.decay_steps = batch_size, max_grad_norm, decay_steps
         self.gamma, self.reward_scale, self.reward_clip = gamma, reward_scale, reward_clip
 
-        self.buffer, self.learning_steps = ReplayBuffer(setup, buffer_size), Tally()
+        reading: dict[str, Any] = {
+            "normalized": normalized_span(setup, normalize_features),
+            "masked": self.spaces.masked,
+        }
+        self.policy = GreedyPolicy(
+            extractor, hidden, self.action_size, dueling, noisy, **self.head, **reading
+        )
+        self.make_buffer(setup, buffer_size)
+        self.learning_steps = Tally()
         self.priorities = Priorities(self.buffer, priority_exponent) if prioritized else None
-        self.policy = GreedyPolicy(extractor, hidden, self.action_size, dueling, noisy, **self.head)
         self.target = frozen_copy(self.policy.network)
         # An extractor that this loss trains is part of the Q-network, and so of its target.
         self.target_extractor = frozen_copy(extractor) if extractor.trained_by_agent else None
@@ -115,7 +123,12 @@ class DQN(OffPolicy):
         actions, epsilon = self.greedy(obs), self.epsilon
         for env in range(len(actions)):
             if np.random.random() < epsilon:
-                actions[env] = np.random.randint(self.action_size)
+                allowed = (
+                    np.flatnonzero(self.spaces.mask_of(obs[env]))
+                    if self.spaces.masked
+                    else range(self.action_size)
+                )
+                actions[env] = allowed[np.random.randint(len(allowed))]
         return actions
 
     @torch.no_grad()
@@ -123,7 +136,7 @@ class DQN(OffPolicy):
         return self.policy(torch.as_tensor(obs, device=self.device), with_noise=True).cpu().numpy()
 
     def observe(self, transition: Transition) -> None:
-        self.buffer.add(with_clipped_reward(transition, self.reward_clip))
+        super().observe(with_clipped_reward(transition, self.reward_clip))
         if self.priorities:
             self.priorities.admit(len(transition.reward))
 
@@ -159,7 +172,7 @@ class DQN(OffPolicy):
             next_outputs = chooser = self.target(next_z)
             if self.double_q:
                 chooser = network(self.extractor.encode(batch.next_obs) if self.target_extractor else next_z)
-            following = _of_actions(next_outputs, self.policy.values(chooser).argmax(1, keepdim=True))
+            following = _of_actions(next_outputs, self.policy.best(chooser, batch.next_obs)[:, None])
         taken = _of_actions(network(value_features(self.extractor, batch.obs)), batch.action.long())
         loss, errors = self.weighted_loss(batch, taken, following, weights)
         self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)

@@ -64,7 +64,7 @@ class Samples(NamedTuple):
 class OnPolicy(Agent):
     policy: StochasticPolicy
     running_return: Tensor
-    discrete_actions = True
+    discrete_actions = multi_discrete_actions = True
 
     def __init__(
         self,
@@ -92,13 +92,14 @@ class OnPolicy(Agent):
 
         self.rollout, self.steps = Rollout(spaces, rollout_steps), Tally()
         self.buffer = ReplayBuffer(setup, buffer_size) if extractor.batch_size else None  # for the extractor
+        softmax = {name: value for name in ("choices", "masked") if (value := getattr(spaces, name))}
         self.policy = StochasticPolicy(
-            extractor, hidden, spaces.action_size, self.discrete, normalize_features
+            extractor, hidden, spaces.action_size, self.discrete, normalize_features, **softmax
         )
-        self.critic = tanh_mlp(extractor.state_size, hidden, 1, output_gain=1.0)
+        self.critic = tanh_mlp(self.policy.feature_size, hidden, 1, output_gain=1.0)
         self.return_scale = Normalizer(1) if normalize_reward else None
         self.register_buffer("running_return", torch.zeros(setup.num_envs))
-        self.curiosity = Curiosity(setup, extractor.state_size) if icm else None
+        self.curiosity = Curiosity(setup, self.policy.feature_size) if icm else None
         self._drawn: np.ndarray | None = None  # from `act` until `observe`
 
     @staticmethod
@@ -121,8 +122,9 @@ class OnPolicy(Agent):
 
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
-        z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
-        drawn = self._drawn = self.policy.actor.sample(self.policy.normalized(z)).cpu().numpy()
+        seen = torch.as_tensor(obs, device=self.device)
+        features = self.policy.features(self.extractor.encode(seen), seen)
+        drawn = self._drawn = self.policy.actor.sample(features).cpu().numpy()
         return drawn if self.discrete else drawn.clip(-1, 1)
 
     def observe(self, transition: Transition) -> None:
@@ -136,7 +138,10 @@ class OnPolicy(Agent):
 
     def update_extractor(self) -> Metrics:
         assert self.buffer is not None
-        return self.extractor.update(self.buffer.sample_for_extractor(self.extractor.batch_size))
+        extractor = self.extractor
+        return extractor.update(
+            self.buffer.sample_for_extractor(extractor.batch_size, extractor.sequence_length)
+        )
 
     def update(self) -> Metrics:
         """Whatever changes the features waits until the policy has learned, so its ratio starts at 1."""
@@ -155,7 +160,7 @@ class OnPolicy(Agent):
             torch.as_tensor(part, device=self.device).flatten(0, 1) for part in steps
         )
         z, next_z, metrics = self._encode(obs), self._encode(next_obs), {}
-        features, next_features = self.policy.normalized(z), self.policy.normalized(next_z)
+        features, next_features = self.policy.features(z, obs), self.policy.features(next_z, next_obs)
         reward = self.reward_scale * reward
         if self.curiosity:
             surprise, loss = self.curiosity.surprise_then_learn(features, action, next_features)
@@ -192,7 +197,8 @@ class OnPolicy(Agent):
     def value_loss(self, samples: Samples) -> Tensor:
         features = samples.features
         if self.extractor.trained_by_agent:
-            features = self.policy.normalized(self.extractor.encode_state_to_learn(samples.obs.float()))
+            z = self.extractor.encode_state_to_learn(samples.obs.float())
+            features = self.policy.features(z, samples.obs)
         return (self.critic(features)[:, 0] - samples.value_target).square().mean()
 
     @abstractmethod

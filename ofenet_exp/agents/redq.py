@@ -7,10 +7,9 @@ import torch
 from annotated_types import Ge, Gt, Lt
 from torch import Tensor, nn
 
-from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.q_bias import normalised_q_bias
 from ofenet_exp.agents.shared import value_parameters
-from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
     Batch,
     Count,
@@ -66,6 +65,7 @@ class REDQ(OffPolicy):
         alpha_lr: Rate = 3e-4,
         target_entropy: float | Literal["auto"] = "auto",
         q_bias_episodes: Count = 0,
+        normalize_features: AddedSwitch = False,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
@@ -77,8 +77,9 @@ class REDQ(OffPolicy):
         self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
         self._everyone = torch.arange(n_critics, device=self.device).expand(utd, -1)
 
-        self.buffer = ReplayBuffer(setup, buffer_size)
-        self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size)
+        normalized = normalized_span(setup, normalize_features)
+        self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size, normalized)
+        self.make_buffer(setup, buffer_size)
         self.critics = CriticEnsemble(n_critics, extractor.state_action_size, hidden, dropout, layer_norm)
         self.targets = frozen_copy(self.critics)
         self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
@@ -104,7 +105,7 @@ class REDQ(OffPolicy):
 
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
-        z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+        z = self.policy.encode(torch.as_tensor(obs, device=self.device))
         return self.policy.actor(z, self.noise(len(obs)))[0].cpu().numpy()
 
     def update(self) -> Metrics:
@@ -120,7 +121,7 @@ class REDQ(OffPolicy):
 
     def draw(self) -> Draws:
         return Draws(
-            [self.buffer.sample(self.extractor.batch_size) for _ in range(self.extractor.updates_per_step)],
+            [self.extractor_batch() for _ in range(self.extractor.updates_per_step)],
             self.buffer.sample(self.utd, self.batch_size, gamma=self.gamma, n_step=self.n_step),
             self.noise(self.utd, self.batch_size),
             self.subsets(),
@@ -180,7 +181,7 @@ class REDQ(OffPolicy):
         values, entropy_bonuses = [], []
 
         def act_and_record(obs: np.ndarray) -> np.ndarray:
-            z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+            z = self.policy.encode(torch.as_tensor(obs, device=self.device))
             action, log_prob = self.policy.actor(z, self.noise(1))
             values.append(float(self.critics(self.extractor.encode_action(z, action)).mean()))
             entropy_bonuses.append(float(-self.log_alpha.exp() * log_prob))

@@ -8,9 +8,8 @@ import torch
 from annotated_types import Ge, Gt
 from torch import Tensor
 
-from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
-from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import Batch, Extractor, Fraction, Metrics, Rate, Setup, Size, Widths
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.targets import follow, frozen_copy
@@ -52,6 +51,7 @@ class SoftQ(OffPolicy):
         n_step: Size = 1,
         reward_scale: Rate = 10.0,
         actor_lr_share: Rate = 0.1,
+        normalize_features: AddedSwitch = False,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
@@ -59,8 +59,10 @@ class SoftQ(OffPolicy):
         self.batch_size, self.n_step, self.target_every = batch_size, n_step, target_every
         self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
 
-        self.buffer, self.updates = ReplayBuffer(setup, buffer_size), Tally()
-        self.policy = SamplerPolicy(extractor, hidden, self.action_size, particles)
+        self.updates = Tally()
+        normalized = normalized_span(setup, normalize_features)
+        self.policy = SamplerPolicy(extractor, hidden, self.action_size, particles, normalized)
+        self.make_buffer(setup, buffer_size)
         self.target = frozen_copy(self.policy.critic)
         self.actor_optimizer = setup.optimizer(self.policy.sampler.parameters())
         self.critic_optimizer = setup.optimizer(value_parameters(self.policy.critic, extractor))
@@ -70,7 +72,7 @@ class SoftQ(OffPolicy):
 
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
-        z = self.extractor.encode(torch.as_tensor(obs, device=self.device))
+        z = self.policy.encode(torch.as_tensor(obs, device=self.device))
         return self.draw(z, 1)[:, 0].tanh().cpu().numpy()
 
     def update(self) -> Metrics:

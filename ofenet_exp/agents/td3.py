@@ -7,9 +7,8 @@ import torch
 from annotated_types import Gt
 from torch import Tensor
 
-from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
-from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
     Batch,
     Extractor,
@@ -54,6 +53,7 @@ class TD3(OffPolicy):
         n_step: Size = 1,
         reward_scale: Rate = 1.0,
         actor_lr_share: Rate = 1.0,
+        normalize_features: AddedSwitch = False,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
@@ -63,9 +63,11 @@ class TD3(OffPolicy):
         self.batch_size, self.n_step, self.actor_lr_share = batch_size, n_step, actor_lr_share
         self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
 
-        self.buffer, self.updates = ReplayBuffer(setup, buffer_size), Tally()
+        self.updates = Tally()
         self.register_buffer("drift", torch.zeros(setup.num_envs, self.action_size))
-        self.policy = DeterministicPolicy(extractor, hidden, self.action_size)
+        normalized = normalized_span(setup, normalize_features)
+        self.policy = DeterministicPolicy(extractor, hidden, self.action_size, normalized)
+        self.make_buffer(setup, buffer_size)
         self.critics = CriticEnsemble(n_critics, extractor.state_action_size, hidden)
         self.target_actor, self.targets = frozen_copy(self.policy.actor), frozen_copy(self.critics)
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
@@ -81,7 +83,7 @@ class TD3(OffPolicy):
         return (self.policy(torch.as_tensor(obs, device=self.device)) + self.drift).clamp(-1, 1).cpu().numpy()
 
     def observe(self, transition: Transition) -> None:
-        self.buffer.add(transition)
+        super().observe(transition)
         if (ended := transition.terminated | transition.truncated).any():
             self.drift[torch.as_tensor(ended)] = 0
 

@@ -16,6 +16,11 @@ class Part(NamedTuple):
     kind: Any
     settings: Settings
 
+    @property
+    def is_built_in(self) -> bool:
+        """A user's subclass is not, since it may have changed anything."""
+        return self.kind.__module__.startswith("ofenet_exp.")
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -29,8 +34,7 @@ class Blueprint:
 
     @property
     def is_built_in(self) -> bool:
-        """A user's subclass is not, since it may have changed anything."""
-        return all(part.kind.__module__.startswith("ofenet_exp.") for part in (self.agent, self.extractor))
+        return self.agent.is_built_in and self.extractor.is_built_in
 
     def build(
         self,
@@ -44,7 +48,7 @@ class Blueprint:
         """
         optimizers = functools.partial(optimizer, *self.optim)
         setup = Setup(self.spaces, optimizers, self.device, self.num_envs, self.max_transitions)
-        features = (extractor or self.extractor.kind)(setup, **self.extractor.settings).eval()
+        features = (extractor or self.extractor.kind)(setup, **self.extractor.settings).ready()
         return (agent or self.agent.kind)(setup, features, **self.agent.settings).to(self.device)
 
 

@@ -11,7 +11,8 @@ class Frames:
     """Keeps the frame that each transition led to, and each episode's opening one."""
 
     def __init__(self, spaces: Spaces, capacity: int, num_envs: int) -> None:
-        self._depth, self._size, self._num_envs = spaces.frames, spaces.obs_size // spaces.frames, num_envs
+        self._depth, self._size, self._num_envs = spaces.frames, spaces.pixels // spaces.frames, num_envs
+        self._newest = slice(spaces.pixels - self._size, spaces.pixels)
         capacity += spaces.frames * num_envs  # the oldest transition's stack reaches further back
         # Memory is only taken as it is written, so the few openings cost little.
         self._reached, self._openings = (
@@ -22,18 +23,18 @@ class Frames:
 
     @staticmethod
     def bytes_each(spaces: Spaces) -> int:
-        return spaces.obs_size // spaces.frames + 16
+        return spaces.pixels // spaces.frames + 16
 
     def add(self, transition: Transition) -> None:
         for obs, first in zip(transition.obs, transition.first, strict=True):
             if first:
                 place = [self._openings.count, 0]
-                self._openings.append(torch.from_numpy(obs[None, -self._size :]))
+                self._openings.append(torch.from_numpy(obs[None, self._newest]))
             else:
                 episode, step = self._places.take(torch.tensor(self._places.count - self._num_envs)).tolist()
                 place = [episode, step + 1]
             self._places.append(torch.tensor([place]))
-        self._reached.append(torch.from_numpy(transition.next_obs[:, -self._size :]))
+        self._reached.append(torch.from_numpy(transition.next_obs[:, self._newest]))
 
     def stacks(self, numbers: Tensor, after: bool) -> Tensor:
         """The observations before or after these transitions. The opening frame pads an early stack."""

@@ -6,17 +6,20 @@ import os
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
-
-from ofenet_exp.envs.build import make_env_or_explain
-from ofenet_exp.envs.codec import Codec, NoImages
+from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.episodes import Stream, derive_seed
+from ofenet_exp.envs.instance import Instance
+from ofenet_exp.envs.isolated import instance_of
+from ofenet_exp.envs.observations import NoImages
+from ofenet_exp.envs.task import Task
 from ofenet_exp.errors import Diverged, UsageError
+from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import Run
+from ofenet_exp.runs.stored_code import changed_files
 from ofenet_exp.text import counted, printable
 from ofenet_exp.training import video
-from ofenet_exp.training.evaluation import Evaluator
+from ofenet_exp.training.evaluation import Evaluator, scores
 from ofenet_exp.training.policy_file import SavedPolicy, load_policy
 from ofenet_exp.training.session import use_threads
 
@@ -31,26 +34,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow", action="append", default=[], metavar="NAME", help=trust)
 
 
-def _environment(policy: SavedPolicy, path: Path, allowed: list[str]) -> dict[str, Any]:
-    """A run's config may name a module, as it did to train. A lone policy file may not, unless allowed."""
+def _task(policy: SavedPolicy, path: Path, allowed: list[str]) -> Task:
+    """A run's config may name modules, as it did to train. A lone policy file may not, unless allowed."""
     if Run(path).exists():
-        return Run(path).config()["env"]
-    env = policy.description["env"]
-    module = env["id"].rpartition(":")[0]
-    if module and module not in allowed:
+        return Task.of(Run(path).config()["env"], evaluation=True)
+    task = policy.task
+    named = [task.id.rpartition(":")[0], *task.foreign_wrappers]
+    if foreign := [printable(name) for name in named if name and name not in allowed]:
         raise UsageError(
-            f"{path} was trained on {printable(env['id'])}, and playing it would import {printable(module)}. "
-            f"If you trust that module, add --allow {printable(module)}"
+            f"{path} was trained on {printable(task.id)}, and playing it would import "
+            f"{' and '.join(foreign)}. If you trust that, add --allow {' --allow '.join(foreign)}"
         )
-    return env
+    return task
 
 
-def _fits(policy: SavedPolicy, env: gym.Env) -> bool:
+def _fits(policy: SavedPolicy, env: Instance) -> bool:
+    facts, codec = env.facts(), policy.codec
     try:
-        codec = Codec.of(env.observation_space, env.action_space, policy.codec.frames)
+        return (
+            Codec.of(facts.observation_space, facts.action_space, codec.frames, codec.spaces.masked).spaces
+            == codec.spaces
+        )
     except NoImages:
         return False
-    return codec.spaces == policy.codec.spaces
+
+
+def _changed_code(path: Path) -> list[str]:
+    trained_with = Run(path).recorded_status().get("code", {}) if Run(path).exists() else {}
+    return changed_files(trained_with, user_modules.digests())
 
 
 def run(args: argparse.Namespace) -> int:
@@ -60,32 +71,40 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--seed {args.seed}: give 0 or more.")
     sys.path.append(os.getcwd())
     use_threads(1)
+    user_modules.watch()
     policy = load_policy(args.path, args.allow)
-    settings = _environment(policy, args.path, args.allow)
-    seed = policy.description["seed"] if args.seed is None else args.seed
-    episodes = args.episodes or policy.description["eval_episodes"]
-
-    with contextlib.ExitStack() as cleanup:
-        if args.video:
-            env = video.recording_env(settings["id"], settings["kwargs"], args.video)
-        else:
-            env = make_env_or_explain(settings["id"], settings["kwargs"])
-        cleanup.callback(env.close)
-        if not _fits(policy, env):
-            raise UsageError(f"{settings['id']} no longer has the spaces that this policy was trained on.")
-        returns = []
-        try:
-            for total in Evaluator(env, policy.codec, seed, lambda: None).returns(policy.act, episodes):
-                returns.append(total)
-                print(f"episode {len(returns)}: return {total:.2f}", flush=True)
-        except Diverged as quantity:
-            print(f"error: episode {len(returns) + 1} gave a non-finite {quantity}.", file=sys.stderr)
-            return 1
-    spread = f", std {statistics.stdev(returns):.2f}" if episodes > 1 else ""
-    print(
-        f"mean return {statistics.fmean(returns):.2f}{spread} over {counted(episodes, 'episode')} of "
-        f"{printable(settings['id'])}, with the policy of step {policy.description['step']}"
+    task, building = (
+        _task(policy, args.path, args.allow),
+        derive_seed(policy.description["seed"], Stream.BUILDING),
     )
+    seed = policy.description["seed"] if args.seed is None else args.seed
+    count = args.episodes or policy.description["eval_episodes"]
+
+    env = video.recording_env(task, building, args.video) if args.video else instance_of(task, building)
+    with contextlib.closing(env):
+        if not _fits(policy, env):
+            raise UsageError(f"{task.id} no longer has the spaces that this policy was trained on.")
+        evaluator, episodes = Evaluator(env, policy.codec, seed, lambda: None), []
+        try:
+            for episode in evaluator.played(policy.act, count):
+                episodes.append(episode)
+                cut = "" if episode.over else ", cut short"
+                print(f"episode {len(episodes)}: return {episode.total_reward:.2f}{cut}", flush=True)
+        except Diverged as quantity:
+            print(f"error: episode {len(episodes) + 1} gave a non-finite {quantity}.", file=sys.stderr)
+            return 1
+    row = scores(episodes)
+    spread = f", std {statistics.stdev(e.total_reward for e in episodes):.2f}" if count > 1 else ""
+    print(
+        f"mean return {row['eval/return']:.2f}{spread} over {counted(count, 'episode')} of "
+        f"{printable(task.id)}, with the policy of step {policy.description['step']}"
+    )
+    if "eval/success" in row:
+        print(f"success rate {row['eval/success']:.2f}")
+    if "eval/cut_episodes" in row:
+        print(f"note: {evaluator.cut_note}")
+    for name in _changed_code(args.path):
+        print(f"note: {printable(name)} has changed since the run trained, and the changed file was played.")
     if args.video:
         print(f"video: {args.video}")
     return 0

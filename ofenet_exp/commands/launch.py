@@ -3,6 +3,7 @@
 import os
 import sys
 
+from ofenet_exp.commands import completion
 from ofenet_exp.commands.launch_flags import help_text, parse_flags, version_text
 from ofenet_exp.launchers.startup import quick_imports
 
@@ -13,6 +14,8 @@ def run(argv: list[str]) -> int:
         sys.path.append(os.getcwd())  # for the user's own environments and classes
     if flags.help or flags.version:
         print(help_text(flags.source) if flags.help else version_text())
+    elif flags.shell_completion and "".join(flags.overrides).endswith(completion.SHELLS):
+        print(completion.complete("".join(flags.overrides)))
     elif flags.info or flags.hydra_help or flags.shell_completion or flags.cfg in ("hydra", "all"):
         from ofenet_exp.config.compose import run_hydra
 

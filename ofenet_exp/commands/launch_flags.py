@@ -33,11 +33,16 @@ def _parser() -> argparse.ArgumentParser:
     add("-c", "--cfg", choices=["job", "hydra", "all"], help="show the config, and start nothing")
     add("--resolve", action="store_true", help="with --cfg: resolve the interpolations")
     add("-p", "--package", help="with --cfg: show only this part")
-    add("-cd", "--config-dir", help="a folder with more choices for the groups")
+    add("-cd", "--config-dir", help="a folder with more choices for the groups, beside ./conf")
     add("-cp", "--config-path", help="the folder of the primary config")
     add("-cn", "--config-name", default="config", help="the name of the primary config")
     add("-i", "--info", nargs="?", const="all", help="Hydra's account of how it composes")
-    add("-sc", "--shell-completion", action="store_true", help="Hydra's shell completion")
+    add(
+        "-sc",
+        "--shell-completion",
+        action="store_true",
+        help="with install=bash or install=zsh: tab completion",
+    )
     add("--hydra-help", action="store_true", help="Hydra's own help")
     add("--version", action="store_true", help="show the version")
     return parser
@@ -54,16 +59,13 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
         Path(flags.config_path).resolve() if flags.config_path else CONFIG_PATH,
         flags.config_name,
         Path(flags.config_dir).resolve() if flags.config_dir else None,
+        Path("conf").resolve() if Path("conf").is_dir() else None,
     )
     return flags
 
 
 def help_text(source: ConfigSource) -> str:
-    choices: dict[str, set[str]] = {}
-    for folder in source.folders:
-        for file in sorted(folder.glob("*/*.yaml")):
-            choices.setdefault(file.parent.name, set()).add(file.stem)
-    groups = "\n".join(f"  {group}: {', '.join(sorted(names))}" for group, names in choices.items())
+    groups = "\n".join(f"  {group}: {', '.join(names)}" for group, names in source.choices().items())
     parser = _parser()
     parser.epilog = f"groups (GROUP=CHOICE):\n{groups.replace('%', '%%')}\n\n{_EXAMPLES}"
     return parser.format_help()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ofenet_exp.commands import tables
-from ofenet_exp.runs.folder import Run, Status, find_runs
+from ofenet_exp.runs.folder import Run, Status, find_runs, stalled_seconds
 from ofenet_exp.text import printable, table
 
 
@@ -23,6 +23,7 @@ def _records(statuses: tables.Statuses) -> list[dict[str, Any]]:
         {"path": str(run.path), "arm": names[run.arm], "seed": run.seed, "log": str(run.log_path)}
         | empty
         | status
+        | {"stalled_s": stalled_seconds(status)}
         for run, status in statuses.items()
     ]
 

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ofenet_exp.runs import submissions
-from ofenet_exp.runs.folder import Run, Status
-from ofenet_exp.runs.naming import Arm, name_arms
+from ofenet_exp.runs.folder import Run, Status, stalled_seconds
+from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
+from ofenet_exp.runs.stored_code import differences
 from ofenet_exp.text import duration, printable, table
 
 Statuses = Mapping[Run, Status]
@@ -17,12 +18,10 @@ ARM_HEADER = ["arm", "step", "mean final return", "std", "seeds", "left out"]
 
 def arm_names(statuses: Statuses) -> dict[str, str]:
     """For each arm's folder, a name that no other has."""
-    arms = {
-        run.arm: Arm(status["env"], status["label"]) for run, status in statuses.items() if "label" in status
-    }
-    names = name_arms(arms)
-    if len({arm.env for arm in arms.values()}) > 1:
-        names = {folder: f"{arms[folder].env} {name}" for folder, name in names.items()}
+    arms = {run.arm: Arm.of_status(status) for run, status in statuses.items() if "label" in status}
+    names, tasks = name_arms(arms), name_tasks(arms)
+    if len(set(tasks.values())) > 1:
+        names = {folder: f"{tasks[folder]} {name}" for folder, name in names.items()}
     uses = Counter(names.values())
     unique = {
         folder: name if uses[name] == 1 else f"{name} ({folder[-10:]})" for folder, name in names.items()
@@ -40,13 +39,16 @@ def _number(value: float | None) -> str:
 
 def run_row(run: Run, status: Status, names: Mapping[str, str]) -> tuple[str, ...]:
     running = status["state"] == "running"
-    left = status.get("seconds_left") if running else None
+    stalled = stalled_seconds(status)
+    left = status.get("seconds_left") if running and not stalled else None
     return (
         run_name(run, names),
-        (running and status.get("phase")) or status["state"],
+        f"stalled for {duration(stalled)}"
+        if stalled
+        else (running and status.get("phase")) or status["state"],
         f"{status['step']}/{status.get('steps', '?')}",
         _number(status.get("return")),
-        _number(status.get("steps_per_s") if running else None),
+        _number(status.get("steps_per_s") if running and not stalled else None),
         "-" if left is None else duration(left),
     )
 
@@ -104,6 +106,11 @@ def footnotes(statuses: Statuses, names: Mapping[str, str]) -> list[str]:
             lines.append(
                 f"{run_name(run, names)} interrupted: {status['reason']}\n  log: {status['job_log']}"
             )
+        elif stalled := stalled_seconds(status):
+            stall = f"has made no progress for {duration(stalled)}. The stack in its log shows where it waits"
+            lines.append(f"{run_name(run, names)} {stall}\n  log: {run.log_path}")
         lines += [f"note: {run_name(run, names)}: {printable(note)}" for note in status.get("notes", ())]
+    code = {run_name(run, names): status["code"] for run, status in statuses.items() if status.get("code")}
+    lines += [f"note: {printable(difference)}" for difference in differences(code)]
     doubts = {s["job_reason"] for s in statuses.values() if s.get("job_state") == submissions.UNKNOWN}
     return lines + [f"note: runs in SLURM are shown as last recorded, since {doubt}." for doubt in doubts]

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ofenet_exp.config import dotted_keys
-from ofenet_exp.config.classes import SECTIONS, section_signature, stored_names, target_class
+from ofenet_exp.config.classes import SECTIONS, section_signature, stored_names, target_class, unhashed_keys
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.keys import KeyChecker
@@ -20,6 +20,7 @@ from ofenet_exp.config.widen import count_parameters, matching_widths
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.identity import flatten
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import blueprint_of, part_of
 from ofenet_exp.training.policy_file import policy_path
@@ -68,7 +69,8 @@ class Checker:
         self.notes += [note for note in run.notes if note not in self.notes]
         typed = [key for key in draft.typed if dotted_keys.has(config, key)]
         origin: dict[str, Any] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
-        optional = {"study": dict(draft.study), "stored_names": stored_names(config)}
+        optional: dict[str, Any] = {"study": dict(draft.study), "stored_names": stored_names(config)}
+        optional["unhashed"] = unhashed_keys(config)
         config["origin"] = origin | {key: value for key, value in optional.items() if value}
         if to_match is not None:
             self._widen(draft, to_match, config, spaces)
@@ -146,9 +148,15 @@ def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
                 section[key] = preset[key]
         config[name] = run.check(name, section, signature)
     # Gymnasium's own argument is a count, so it may be typed as 1e3. Others pass as typed.
-    kwargs = config["env"].get("kwargs", {})
-    if isinstance(limit := kwargs.get("max_episode_steps"), float) and limit.is_integer():
-        kwargs["max_episode_steps"] = int(limit)
+    for kwargs in (config["env"].get(name, {}) for name in ("kwargs", "eval_kwargs")):
+        if isinstance(limit := kwargs.get("max_episode_steps"), float) and limit.is_integer():
+            kwargs["max_episode_steps"] = int(limit)
+    run.notes += [
+        f"{key}=None is the text 'None', which Python takes for true. For Python's None, write null."
+        for name in ("env", "agent", "extractor", "optim")
+        for key, value in flatten(config.get(name, {}), f"{name}.").items()
+        if value == "None"
+    ]
     return config
 
 

@@ -80,6 +80,17 @@ def stored_names(config: Config) -> dict[str, str]:
     return names
 
 
+def unhashed_keys(config: Config) -> list[str]:
+    """The `ADDED` settings that stand at their defaults."""
+    keys = []
+    for name in ("env", "train", *_STORED_GROUPS):
+        signature = section_signature(name, config[name])
+        keys += [
+            f"{name}.{key}" for key in signature.added if config[name].get(key) == signature.defaults[key]
+        ]
+    return keys
+
+
 def paths_by_name(configs: Iterable[Config]) -> dict[str, str]:
     """From the path and the stored name of each class that these name, to its path."""
     paths = {}
@@ -97,4 +108,5 @@ def as_of_today(stored: Config, paths: Mapping[str, str]) -> Config:
         config[group] = {**stored[group], "_target_": paths.get(names.get(group, path)) or paths[path]}
     for name in ("env", "train", *_STORED_GROUPS):
         config[name] = section_signature(name, config[name]).defaults | config[name]
-    return {**config, "origin": {**stored["origin"], "stored_names": stored_names(config)}}
+    today = {"stored_names": stored_names(config), "unhashed": unhashed_keys(config)}
+    return {**config, "origin": stored["origin"] | today}

@@ -17,10 +17,10 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.dotted_keys import Tree
 from ofenet_exp.config.presets import apply_presets, preferred_choices
-from ofenet_exp.config.source import CONFIG_PATH, ConfigSource
+from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.config.yaml_files import SCHEME
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import GROUPS
 
@@ -32,12 +32,13 @@ class Composer:
     def __init__(self, source: ConfigSource) -> None:
         hydra.version.setbase("1.3")
         setup_globals()
-        search_path = create_config_search_path(str(source.path))
-        if source.path != CONFIG_PATH:
-            search_path.prepend("built-in", f"file://{CONFIG_PATH}", SearchPathQuery(provider="schema"))
-        # A user's file wins over ours, so that a choice that a later release adds cannot displace it.
-        if source.extra and source.extra != source.path:
-            search_path.prepend("command-line", f"file://{source.extra}", SearchPathQuery(provider="main"))
+        search_path = create_config_search_path(f"{SCHEME}://{source.path}")
+        for folder in source.folders:
+            if folder != source.path:
+                first = source.folders.index(folder) < source.folders.index(source.path)
+                search_path.prepend(
+                    str(folder), f"{SCHEME}://{folder}", SearchPathQuery("main" if first else "schema")
+                )
         self.loader, self._name = ConfigLoaderImpl(search_path), source.name
         self.options = functools.cache(self._options)
         self._load = functools.cache(self._load_from_files)
@@ -69,10 +70,6 @@ class Composer:
             raise UsageError(f"Cannot compose {' '.join(selections) or self._name}: {cause}") from None
         choices = config.hydra.runtime.choices
         settings: Any = OmegaConf.to_container(config)
-        # An experiment lands here if `# @package _global_` is missing, or hidden by a BOM or a line above it.
-        if isinstance(settings.get("experiment"), dict):
-            for key, value in settings.pop("experiment").items():
-                dotted_keys.assign(settings, key, value)
         # Hydra's own way to give an experiment its axes
         if axes := settings.pop("hydra")["sweeper"].get("params"):
             if settings.get("study"):

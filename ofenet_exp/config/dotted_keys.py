@@ -8,17 +8,29 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.identity import show
 
 Tree = dict[str, Any]
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][\w.]*)\}")
+
+
+def _key_in(node: Any, name: str) -> Any:
+    """A dotted key is text, while a file's mapping may have numbers or booleans for keys."""
+    if isinstance(node, list):
+        return int(name)
+    if not isinstance(node, dict) or name in node:
+        return name
+    numbered = node and all(type(key) is int for key in node) and re.fullmatch(r"-?\d+", name)
+    return int(name) if numbered else next((key for key in node if show(key) == name), name)
 
 
 def _parent(tree: Tree, key: str, create: bool) -> tuple[Any, Any]:
     node: Any = tree
     *path, last = key.split(".")
     for name in path:
-        node = node.setdefault(name, {}) if create and isinstance(node, dict) else node[name]
-    return node, int(last) if isinstance(node, list) else last
+        own = _key_in(node, name)
+        node = node.setdefault(own, {}) if create and isinstance(node, dict) else node[own]
+    return node, _key_in(node, last)
 
 
 def lookup(tree: Tree, key: str) -> Any:
@@ -37,15 +49,19 @@ def has(tree: Tree, key: str) -> bool:
     return True
 
 
+def _merge(node: Any, key: Any, value: Any) -> None:
+    present = node.get(key) if isinstance(node, dict) else node[key]
+    if isinstance(value, dict) and isinstance(present, dict):
+        for name, item in value.items():
+            _merge(present, _key_in(present, name) if isinstance(name, str) else name, item)
+    else:
+        node[key] = copy.deepcopy(value)
+
+
 def assign(tree: Tree, key: str, value: Any) -> None:
     """A dict is merged into a dict, as in Hydra."""
     try:
-        node, last = _parent(tree, key, create=True)
-        if isinstance(value, dict) and has(tree, key) and isinstance(node[last], dict):
-            for name, item in value.items():
-                assign(node[last], str(name), item)
-        else:
-            node[last] = copy.deepcopy(value)
+        _merge(*_parent(tree, key, create=True), value)
     except (TypeError, ValueError, IndexError):
         raise UsageError(f"{key}: {key.rpartition('.')[0]} has no such part. Set it as a whole.") from None
 

@@ -29,12 +29,13 @@ class KeyChecker:
         self.problems[key] = f"{key}={show(value)}: {reason}"
 
     def refuse_unknown(self, key: str, value: Any, known: Iterable[str]) -> None:
-        everywhere = [f"{name}.{k}" for name in SECTIONS for k in self._drafted(name)]
+        everywhere = [f"{name}.{k}" for name in SECTIONS for k in self._drafted(name) if f"{name}.{k}" != key]
         section, _, name = key.rpartition(".")
         namesakes = [other for other in everywhere if other.endswith(f".{name}") and other != key]
         prefix = f"{section}." if section else ""
         nearest = suggest(name, known).replace("mean ", f"mean {prefix}") or suggest(key, everywhere)
         hint = f" Did you mean {' or '.join(namesakes)}?" if namesakes else nearest
+        hint += f" An argument of the task itself is env.kwargs.{name}." * (section == "env")
         self.refuse(key, value, f"there is no such key.{hint} `--cfg job` lists the keys.")
 
     def _drafted(self, name: str) -> list[str]:

@@ -1,19 +1,20 @@
 """Whether an agent and an extractor can work on a task, and if not, which could."""
 
 import contextlib
-import functools
-import json
 from collections.abc import Callable
 from typing import Any
 
 from ofenet_exp.config.classes import target_class
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.keys import KeyChecker
-from ofenet_exp.envs.build import MissingExtra, inspect_env
-from ofenet_exp.envs.codec import NoImages
+from ofenet_exp.envs.build import MissingExtra
+from ofenet_exp.envs.observations import NoImages
+from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.trial import try_task
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.identity import show
 
 
 class LeftOut(UsageError):
@@ -26,22 +27,36 @@ def _refuse(run: KeyChecker, group: str, problem: str) -> None:
     run.problems[group] = problem
 
 
-def _spaces_or_error(env_id: str, kwargs: str, frames: int | None) -> Spaces | UsageError:
+def _spaces_of(env: dict[str, Any], frames: int | None) -> tuple[Spaces | UsageError, list[str]]:
+    env = env | {"action_masks": bool(env.get("action_masks"))}
     try:
-        return inspect_env(env_id, json.loads(kwargs), frames).spaces
+        codec, notes = try_task(Task.of(env), frames)
+        if (
+            env.get("eval_kwargs")
+            and try_task(Task.of(env, True), frames).codec.description != codec.description
+        ):
+            raise UsageError(
+                f"env.eval_kwargs={show(env['eval_kwargs'])}: they change the task's spaces, so the "
+                "policy would not fit. Keep them to what leaves the observations and the actions alone."
+            )
     except UsageError as error:
-        return error
+        return error, []
+    return codec.spaces, notes
 
 
 class Pairing:
     def __init__(self, composer: Composer) -> None:
         self._composer = composer
-        self._spaces = functools.cache(_spaces_or_error)
+        self._tried: dict[str, tuple[Spaces | UsageError, list[str]]] = {}
 
     def check(self, config: Config, frames: int | None, run: KeyChecker) -> Spaces | None:
         """The task's spaces, where it has any that the extractor can read."""
-        env_id, choices = config["env"]["id"], run.draft.choices
-        spaces = self._spaces(env_id, json.dumps(config["env"]["kwargs"]), frames)
+        env, choices = config["env"], run.draft.choices
+        env_id, task = env["id"], repr([Task.of(env), env.get("eval_kwargs"), frames])
+        if task not in self._tried:
+            self._tried[task] = _spaces_of(env, frames)
+        spaces, notes = self._tried[task]
+        run.notes += notes
         if isinstance(spaces, NoImages):
             others = self._choices("extractor", lambda kind: not kind.reads_images)
             _refuse(
@@ -56,12 +71,18 @@ class Pairing:
         if isinstance(spaces, UsageError):
             run.problems["env.id"] = str(spaces)
             return None
+        if env.get("action_masks") is True and not spaces.masked:
+            run.refuse("env.action_masks", True, f"{env_id} gives no mask of discrete actions. Use auto.")
+        env["action_masks"] = spaces.masked
+        if env.get("isolation") == "turns" and env.get("num_envs", 1) > 1:
+            run.refuse("env.isolation", "turns", "it allows one instance at a time. Add env.num_envs=1.")
+        has = "multi-discrete" if spaces.choices else "discrete" if spaces.discrete else "continuous"
 
         def can_act(kind: Any) -> bool:
-            return kind.discrete_actions if spaces.discrete else kind.continuous_actions
+            return getattr(kind, f"{has.replace('-', '_')}_actions")
 
-        if "agent" in config and not can_act(target_class("agent", config["agent"]["_target_"])):
-            has, needs = ("discrete", "continuous") if spaces.discrete else ("continuous", "discrete")
+        if "agent" in config and not can_act(agent := target_class("agent", config["agent"]["_target_"])):
+            needs = "continuous" if agent.continuous_actions and spaces.discrete else "discrete"
             _refuse(
                 run,
                 "agent",

@@ -42,6 +42,7 @@ def read_request(source: ConfigSource, words: list[str], multirun: bool) -> Requ
     if not runs:
         raise UsageError(*problems, *left_out)
     notes = [*(f"Left out of the glob: {reason}" for reason in left_out), *checker.notes]
+    notes += source.passed_over({pair for draft in drafts for pair in draft.choices.items()})
     return Request(runs, study, notes, problems)
 
 
@@ -68,8 +69,12 @@ def show_config(source: ConfigSource, words: list[str], resolve: bool, package: 
         group, _, name = key.partition(".")
         if name in composer.keys_of_any_choice(group):
             dotted_keys.delete(settings, key)
-        elif not key.startswith(("env.kwargs.", "optim.")):
-            raise UsageError(f"{key}: there is no such key. Check its spelling, or add it with +{key}=...")
+        elif not key.startswith(("env.kwargs.", "env.eval_kwargs.", "optim.")):
+            remedies = {
+                "env": f", or give the task itself env.kwargs.{name}=...",
+                key: f", or add it with +{key}=...",
+            }
+            raise UsageError(f"{key}: there is no such key. Check its spelling{remedies.get(group, '.')}")
     if package and not dotted_keys.has(settings, package):
         raise UsageError(f"--package {package}: there is no such part. Choose from {', '.join(settings)}.")
     part = dotted_keys.lookup(settings, package) if package else settings

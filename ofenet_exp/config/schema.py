@@ -1,17 +1,17 @@
 """The settings that belong to no constructor.
 
 A key that a later release adds here or to a constructor needs a default that keeps the earlier
-behaviour: stored runs that lack the key are taken to have that default.
+behaviour: stored runs that lack the key are taken to have that default. Mark it `ADDED`.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le, Lt, MinLen
 from pydantic import AfterValidator
 
-from ofenet_exp.interfaces import Count, NotNegative, Rate, Size
+from ofenet_exp.interfaces import ADDED, Count, NotNegative, Rate, Size
 from ofenet_exp.tracking.settings import project_name
 
 
@@ -27,6 +27,12 @@ def _device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise ValueError("it should be auto, cpu, cuda or cuda:N")
     return name
+
+
+def _wrapper(entry: Any) -> Any:
+    if not isinstance(entry.get("_target_") if isinstance(entry, dict) else entry, str):
+        raise ValueError("each entry should be module.Class, or {_target_: module.Class, KEY: VALUE}")
+    return entry
 
 
 Text = Annotated[str, MinLen(1)]
@@ -50,6 +56,12 @@ class Env:
     id: Text
     kwargs: dict[str, Any]
     num_envs: Annotated[Size, Le(4096)] = 1
+    name: Annotated[Text | None, ADDED] = None
+    eval_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: Annotated[list[Annotated[Any, AfterValidator(_wrapper)]], ADDED] = ()  # type: ignore[assignment]
+    action_repeat: Annotated[Size, ADDED] = 1
+    action_masks: Annotated[bool | Literal["auto"], ADDED] = False
+    isolation: Annotated[Literal["auto", "turns", "none"], ADDED] = "auto"
 
 
 @dataclass

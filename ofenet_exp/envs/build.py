@@ -2,19 +2,26 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 
-from ofenet_exp.envs.codec import Codec, NoImages
 from ofenet_exp.errors import UsageError, suggest
 
 _EXTRAS = ("mujoco", "box2d")
-_ATARI = "ALE/"
+_ATARI, _DMC = "ALE/", "dm_control/"
+# The packages whose instances share nothing, and whose `reset` leaves no trace of earlier episodes
+_CLEAN = (
+    *(f"gymnasium.envs.{name}" for name in ("classic_control", "mujoco", "toy_text")),
+    "pybullet_envs_gymnasium",
+    "ofenet_exp.envs",
+)
 
 gym.register("ofenet/Catch-v0", "ofenet_exp.envs.catch:Catch", max_episode_steps=90)
 
@@ -41,6 +48,36 @@ def _silence() -> Iterator[None]:
             os.close(original)
 
 
+def _register_bullet_ids() -> None:
+    importlib.import_module("pybullet_envs_gymnasium")
+
+
+def _entry_point(env_id: str) -> str:
+    """Empty for `module:Id-v0`, whose module only the task's own process imports."""
+    _register_bullet_ids()
+    return str(gym.registry[env_id].entry_point) if env_id in gym.registry else ""
+
+
+@functools.cache
+def resets_completely(env_id: str) -> bool:
+    return env_id.startswith(_ATARI) or _entry_point(env_id).startswith(_CLEAN)
+
+
+@functools.cache
+def carries_state_over(env_id: str) -> bool:
+    """A Box2D world keeps the order of its contacts, which changes the next episode's physics."""
+    return _entry_point(env_id).startswith("gymnasium.envs.box2d")
+
+
+def is_known(env_id: str) -> bool:
+    """Whether several instances are known to live in one process without disturbing each other."""
+    return resets_completely(env_id) or carries_state_over(env_id) or env_id.startswith(_DMC)
+
+
+def uses_mujoco(env_id: str) -> bool:
+    return env_id.startswith(_DMC) or "mujoco" in _entry_point(env_id)
+
+
 def _is_bullet(env: gym.Env) -> bool:
     return any(kind.__module__.startswith("pybullet_envs") for kind in type(env.unwrapped).__mro__)
 
@@ -54,17 +91,23 @@ def _make_atari(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     if "obs_type" in options:
         raise ValueError(f"{_ATARI} ids give grey screens. For the raw game, use env.id=ale_py:{env_id}")
     game = gym.make(env_id, disable_env_checker=True, frameskip=1, **options)
-    env = gym.wrappers.AtariPreprocessing(game, frame_skip=skip)
+    can_wait = game.get_wrapper_attr("get_action_meanings")()[0] == "NOOP"  # two board games cannot
+    env = gym.wrappers.AtariPreprocessing(game, frame_skip=skip, noop_max=30 * can_wait)
     return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
 def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     if env_id.startswith(_ATARI):
         return _make_atari(env_id, kwargs)
-    with _silence():
-        importlib.import_module("pybullet_envs_gymnasium")  # registers the Bullet ids
+    if env_id.startswith(_DMC):
+        with warnings.catch_warnings(action="ignore"):  # of a display, which only a video needs
+            importlib.import_module("dm_control.suite")
+            importlib.import_module("shimmy")  # registers the ids
+    _register_bullet_ids()
     with _silence() if "BulletEnv" in env_id else contextlib.nullcontext():
         env = gym.make(env_id, disable_env_checker=True, **kwargs)
+    if env_id.startswith(_DMC):  # Shimmy gives a step's milliseconds instead
+        env.metadata = {**env.metadata, "render_fps": 1 / env.get_wrapper_attr("dt")}
     if _is_bullet(env):
         # A Bullet task's first episode differs from every later one with the same seed.
         with _silence():
@@ -72,34 +115,30 @@ def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     return env
 
 
+def _extra_for(env_id: str) -> str | None:
+    if env_id.startswith((_ATARI, _DMC)):
+        return "atari" if env_id.startswith(_ATARI) else "dmc"
+    entry_point = _entry_point(env_id.rpartition(":")[2])
+    return next((extra for extra in _EXTRAS if f"gymnasium.envs.{extra}" in entry_point), None)
+
+
 def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
-    name = env_id.rpartition(":")[2]
     try:
         return make_env(env_id, kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
-        entry_point = str(gym.registry[name].entry_point) if name in gym.registry else ""
-        extra = next((extra for extra in _EXTRAS if f"gymnasium.envs.{extra}" in entry_point), None)
-        if extra := "atari" if env_id.startswith(_ATARI) else extra:
+        if extra := _extra_for(env_id):
             problem = f"it needs the {extra} extra. Install it: pip install 'ofenet-exp[{extra}]'"
             raise MissingExtra(
                 f"env.id={env_id}: {problem} (in a checkout: pip install -e '.[{extra}]')."
             ) from None
-        problem = f"{error}. Install the module, or launch from the folder that holds it."
+        raise UsageError(
+            f"env.id={env_id}: {error}. Install the module, or launch from the folder that holds it."
+        ) from error
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
-        problem = (
-            f"no environment has this id.{suggest(name, gym.registry)} "
+        raise UsageError(
+            f"env.id={env_id}: no environment has this id.{suggest(env_id.rpartition(':')[2], gym.registry)} "
             "For one of your own, use env.id=module:Id-v0."
-        )
+        ) from None
     except Exception as error:
         problem = f"creating it with env.kwargs={dict(kwargs)} raised {type(error).__name__}: {error}"
-    raise UsageError(f"env.id={env_id}: {problem}")
-
-
-def inspect_env(env_id: str, kwargs: Mapping[str, Any], frames: int | None = None) -> Codec:
-    with contextlib.closing(make_env_or_explain(env_id, kwargs)) as env:
-        try:
-            return Codec.of(env.observation_space, env.action_space, frames)
-        except NoImages:
-            raise
-        except UsageError as error:
-            raise UsageError(f"env.id={env_id}: {error}") from None
+        raise UsageError(f"env.id={env_id}: {problem}") from error

@@ -5,11 +5,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.errors import Diverged
+from ofenet_exp.envs.instance import Instance
+from ofenet_exp.envs.wrappers import MASK, SUCCESS
+from ofenet_exp.errors import Diverged, TaskFailed
 from ofenet_exp.interfaces import Transition
 
 
@@ -21,24 +22,44 @@ class Stream(enum.IntEnum):
     TRAINING_EPISODES = 2
     EVALUATION_EPISODES = 3
     DIAGNOSIS = 4
+    BUILDING = 5
 
 
 def derive_seed(seed: int, stream: Stream, *place: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(stream, *place)).generate_state(1)[0] >> 1)
 
 
+def _number(name: str, value: Any) -> float:
+    """Tasks give rewards and flags as arrays and tensors too."""
+    try:
+        return float(np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise TaskFailed(f"the task's step gave {name}={value!r}, where Gymnasium has one number") from None
+
+
 class Episode:
     """One episode of one environment, in the networks' units."""
 
-    def __init__(self, env: gym.Env, codec: Codec, seed: int) -> None:
+    def __init__(self, env: Instance, codec: Codec, seed: int) -> None:
         self._env, self._codec = env, codec
         self.actions: list[np.ndarray] = []
         self.total_reward = 0.0
         self.over = False
-        self.obs = self._flatten(env.reset(seed=seed)[0])
+        observation, self._info = env.reset(seed=seed)
+        self.obs = self._flatten(observation)
+
+    @property
+    def success(self) -> float | None:
+        """As the latest `info` has it."""
+        given = [key for key in SUCCESS if (self._info or {}).get(key) is not None]
+        return _number(given[0], self._info[given[0]]) if given else None
 
     def _flatten(self, observation: Any, previous: np.ndarray | None = None) -> np.ndarray:
-        flat = self._codec.flatten(observation, previous)
+        if observation is None:
+            raise TaskFailed("the task gave observation=None")
+        flat = self._codec.flatten(
+            observation, previous, self._info.get(MASK) if self._codec.spaces.masked else None
+        )
         if not np.isfinite(flat).all():
             raise Diverged("observation")
         return flat
@@ -47,15 +68,18 @@ class Episode:
         """The transition has an environment axis of length one."""
         if not np.isfinite(action).all():
             raise Diverged("action")
-        observation, reward, terminated, truncated, _ = self._env.step(self._codec.to_env_units(action))
-        reward = np.asarray(reward, dtype=np.float64).item()
+        observation, reward, terminated, truncated, self._info = self._env.step(
+            self._codec.to_env_units(action)
+        )
+        reward = _number("reward", reward)
+        terminated, truncated = bool(terminated), bool(truncated)
         obs, self.obs = self.obs, self._flatten(observation, self.obs)
         if not math.isfinite(np.float32(reward)):
             raise Diverged("reward")
         first = not self.actions
         self.actions.append(action.copy())
         self.total_reward += reward
-        self.over = bool(terminated or truncated)
+        self.over = terminated or truncated
         flags = np.array([[terminated], [truncated], [first]], dtype=bool)
         return Transition(obs[None], action[None], np.array([reward], np.float32), self.obs[None], *flags)
 
@@ -63,11 +87,10 @@ class Episode:
 class TrainingEnvs:
     """Several environments in step, each starting its next episode by itself."""
 
-    def __init__(self, envs: Sequence[gym.Env], codec: Codec, seed: int) -> None:
+    def __init__(self, envs: Sequence[Instance], codec: Codec, seed: int) -> None:
         self._envs, self._codec, self._seed = envs, codec, seed
         self._numbers = [0] * len(envs)
         self._episodes = [self._begin(index) for index in range(len(envs))]
-        self.replayed_exactly = True
 
     def _begin(self, index: int) -> Episode:
         seed = derive_seed(self._seed, Stream.TRAINING_EPISODES, index, self._numbers[index])
@@ -102,9 +125,9 @@ class TrainingEnvs:
             ],
         }
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Simulators do not export all their state, so each episode is played again from its seed."""
-        self._numbers = list(state["numbers"])
+    def replay(self, state: Mapping[str, Any]) -> bool:
+        """Simulators do not export all their state, so each is played again. Whether all were alike."""
+        self._numbers, exact = list(state["numbers"]), True
         for index, stored in enumerate(state["episodes"]):
             episode = self._episodes[index] = self._begin(index)
             for action in stored["actions"]:
@@ -112,8 +135,9 @@ class TrainingEnvs:
                     episode.step(np.asarray(action))
             same = np.array_equal(episode.obs, stored["obs"]) and episode.total_reward == stored["return"]
             if episode.over or not same:
-                self.replayed_exactly = False
+                exact = False
                 self._begin_next(index)
+        return exact
 
     def close(self) -> None:
         for env in self._envs:

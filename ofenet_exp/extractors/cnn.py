@@ -1,4 +1,4 @@
-"""Convolutions over a stack of frames, trained by the agent's value loss."""
+"""Convolutions over a stack of frames, trained by the agent's value loss. The rest passes as it is."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -40,12 +40,13 @@ class CNN(Extractor):
         super().__init__()
         layers, (channels, height, width) = _layers_for(convolutions, setup.spaces), setup.spaces.image
         channels *= frame_stack
-        self._shape = (channels, height, width)
+        self._shape, self._pixels = (channels, height, width), setup.spaces.pixels
         self.net = nn.Sequential()
         for outputs, kernel, stride in layers:
             self.net.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU()])
             channels = outputs
-        self.state_size = channels * _side_after(height, layers) * _side_after(width, layers)
+        beside = setup.spaces.obs_size - self._pixels
+        self.state_size = channels * _side_after(height, layers) * _side_after(width, layers) + beside
         self.state_action_size = self.state_size + setup.spaces.action_size
 
     @staticmethod
@@ -60,7 +61,8 @@ class CNN(Extractor):
         return {"convolutions": list(map(list, _layers_for(settings["convolutions"], spaces)))}
 
     def encode(self, obs: Tensor) -> Tensor:
-        return self.net(obs.unflatten(-1, self._shape) / 255).flatten(1)
+        z = self.net(obs[:, : self._pixels].unflatten(-1, self._shape) / 255).flatten(1)
+        return torch.cat([z, obs[:, self._pixels :]], dim=-1) if obs.shape[1] > self._pixels else z
 
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor:
         return torch.cat([z, action], dim=-1)

@@ -12,7 +12,7 @@ from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.launchers.plan import Plan, PlannedRun, Watcher
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
 from ofenet_exp.runs import launchers
-from ofenet_exp.runs.folder import ACTIVE, Run
+from ofenet_exp.runs.folder import ACTIVE, Run, stalled_seconds
 from ofenet_exp.text import size
 
 _POLL_SECONDS = 0.1
@@ -155,7 +155,10 @@ class Pool:
                 heard = len(self._signals)
             elif len(self._signals) > heard or time.monotonic() - began > _GRACE_SECONDS:
                 for job in self._jobs:
-                    job.process.kill()
+                    job.kill()
+            for job in self._jobs:
+                if (stalled_seconds(job.run.recorded_status()) or 0) > _GRACE_SECONDS:
+                    job.kill()
             time.sleep(_POLL_SECONDS)
             self._reap()
         for run in (planned.run for planned in self._waiting if planned.run.exists()):

@@ -13,7 +13,7 @@ from ofenet_exp.config.checks import Checked
 from ofenet_exp.config.study import Study
 from ofenet_exp.runs import locks
 from ofenet_exp.runs.folder import Config, Run, Status
-from ofenet_exp.runs.identity import arm_label
+from ofenet_exp.runs.identity import arm_label, task_settings
 from ofenet_exp.text import counted
 
 Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
@@ -39,6 +39,7 @@ class PlannedRun:
     action: Action
     step: int = 0  # where it stands
     replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
+    code_at_launch: dict[str, Any] | None = None  # the time, and the digests of the user's files
 
     @property
     def config(self) -> Config:
@@ -71,7 +72,9 @@ class PlannedRun:
             env=self.config["env"]["id"],
             # As text where strict JSON has no such number, as for inf.
             label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
+            task=task_settings(self.config),
             steps=self.config["train"]["steps"],
+            code_at_launch=self.code_at_launch,
             **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
         )
 
@@ -104,6 +107,17 @@ class Plan:
                     folder = made.setdefault(planned.run.arm.rpartition("-")[2], planned.run.path.parent)
                     folder.mkdir(exist_ok=True)
                     self.runs[index] = replace(planned, run=Run(folder / planned.run.path.name))
+
+    def name_finished_tasks(self) -> None:
+        """A name is no part of a run, so one that is given later reaches the runs that have ended."""
+        for planned in self.runs:
+            run, name = planned.run, planned.config["env"].get("name")
+            if name and planned.action in ("finished", "diverged") and (lock := run.lock()):
+                with lock:
+                    if (config := run.config())["env"].get("name") != name:
+                        config["env"]["name"] = name
+                        run.freeze(config)
+                        run.update(task=task_settings(config))
 
     def describe(self) -> str:
         counts = Counter(planned.action for planned in self.runs)

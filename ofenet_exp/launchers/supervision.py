@@ -4,12 +4,13 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import BinaryIO, Literal
 
 from ofenet_exp.launchers import worker
-from ofenet_exp.runs.folder import Run, Status
+from ofenet_exp.runs.folder import Run, Status, stalled_seconds
+from ofenet_exp.text import duration
 
 
 @contextlib.contextmanager
@@ -34,9 +35,17 @@ def catching(numbers: Iterable[signal.Signals]) -> Iterator[list[int]]:
 class WorkerProcess:
     """Takes over the run's lock, and holds it until `conclude`."""
 
-    def __init__(self, run: Run, lock: BinaryIO, threads: int, gpu: str | None, *options: str) -> None:
-        self.run, self.gpu, self._lock = run, gpu, lock
-        variables = {**os.environ, **worker.environment(threads)}
+    def __init__(
+        self,
+        run: Run,
+        lock: BinaryIO,
+        threads: int,
+        gpu: str | None,
+        *options: str,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        self.run, self.gpu, self._lock, self._killed = run, gpu, lock, False
+        variables = {**os.environ, **worker.environment(threads), **(variables or {})}
         if gpu is not None:
             variables["CUDA_VISIBLE_DEVICES"] = gpu
         # The worker inherits this mask, so a signal waits until it can be handled.
@@ -57,12 +66,24 @@ class WorkerProcess:
     def has_ended(self) -> bool:
         return self.process.poll() is not None
 
+    def kill(self) -> None:
+        self._killed = True
+        self.process.kill()
+
     def conclude(self, was_stopped: bool, forgive: bool = False) -> Status:
         """How the run ended, recorded here if the worker could not. `forgive` makes a failure resumable."""
         with self._lock, self.process:
             status = self.run.recorded_status()
             if status["state"] in ("queued", "running"):
-                reason = _cause_of_death(self.process.returncode)
+                reason = (
+                    "it was killed before it had saved"
+                    if self._killed
+                    else _cause_of_death(self.process.returncode)
+                )
+                if stalled := stalled_seconds(status):
+                    reason += (
+                        f", after it had stalled for {duration(stalled)}; the stack in its log shows where"
+                    )
             elif forgive and status["state"] == "failed":
                 reason = status["reason"]
             else:

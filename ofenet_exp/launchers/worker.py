@@ -4,18 +4,22 @@ import argparse
 import contextlib
 import errno
 import faulthandler
+import math
 import os
 import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from pathlib import Path
 from types import FrameType
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.startup import quick_imports
-from ofenet_exp.runs.folder import Run
+from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
+from ofenet_exp.runs import user_modules
+from ofenet_exp.runs.folder import STALL_SECONDS, Run
 from ofenet_exp.runs.provenance import import_path
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -51,9 +55,10 @@ class StopRequest:
         self.reason = self.reason or f"stopped by {signal.Signals(number).name}"
 
     def listen(self) -> None:
-        for number in STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
-                signal.signal(number, self.on_signal)
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        handle_but_not_in_children(
+            set(STOP_SIGNALS) - ({signal.SIGHUP} if under_nohup else set()), self.on_signal
+        )
         signal.signal(TIME_WARNING, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (*STOP_SIGNALS, TIME_WARNING))
 
@@ -67,6 +72,21 @@ class StopRequest:
             signal.alarm(_ORPHAN_SECONDS)
 
         threading.Thread(target=wait, daemon=True).start()
+
+
+class StallWatch:
+    """Writes every thread's stack to the log when the loop stands still, even in code that holds the GIL."""
+
+    def __init__(self) -> None:
+        self._armed_at, self._patience = -math.inf, float(STALL_SECONDS)
+
+    def beat(self) -> None:
+        if (waited := time.monotonic() - self._armed_at) < 1:
+            return
+        if self._patience < waited < math.inf:  # it was only slow, and may be so every time
+            self._patience = 2 * waited
+        self._armed_at = time.monotonic()
+        faulthandler.dump_traceback_later(self._patience)
 
 
 def _check_gpu(run: Run, device: str, expected: bool) -> None:
@@ -93,7 +113,15 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
             from ofenet_exp.training.session import train  # slow, so after the handlers are in place
 
         _check_gpu(run, device or config["device"], expect_gpu)
-        return _EXIT_STATUS[train(run, lambda: stop.reason, print, device)]
+        watch = StallWatch()
+
+        def stop_reason() -> str | None:
+            watch.beat()
+            return stop.reason
+
+        user_modules.watch()
+        watch.beat()
+        return _EXIT_STATUS[train(run, stop_reason, print, device)]
     except (Exception, SystemExit) as error:
         disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         reason = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
@@ -116,4 +144,7 @@ def main() -> int:
     stop = StopRequest()
     stop.listen()
     stop.follow_launcher()
-    return work(Run(args.run), stop, args.device, args.expect_gpu)
+    adopt_orphans()
+    status = work(Run(args.run), stop, args.device, args.expect_gpu)
+    end_descendants()
+    return status

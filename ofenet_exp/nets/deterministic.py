@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ofenet_exp.interfaces import Extractor, Policy
+from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.mlp import mlp
+from ofenet_exp.nets.normalizer import NormalizingPolicy
 
 
-class DeterministicPolicy(Policy):
-    def __init__(self, extractor: Extractor, hidden: Sequence[int], action_size: int) -> None:
-        super().__init__(extractor, hidden=list(hidden), action_size=action_size)
+class DeterministicPolicy(NormalizingPolicy):
+    def __init__(
+        self, extractor: Extractor, hidden: Sequence[int], action_size: int, normalized: Sequence[int] = ()
+    ) -> None:
+        super().__init__(extractor, normalized, hidden=list(hidden), action_size=action_size)
         self.actor = mlp(extractor.state_size, hidden, action_size, small_output=True)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.actor(self.extractor.encode(obs)).tanh()
+        return self.actor(self.encode(obs)).tanh()

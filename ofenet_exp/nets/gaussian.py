@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ofenet_exp.interfaces import Extractor, Policy
+from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.mlp import mlp
+from ofenet_exp.nets.normalizer import NormalizingPolicy
 
 LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
 
@@ -31,10 +32,12 @@ class SquashedGaussian(nn.Module):
         return self.net(z).chunk(2, dim=-1)[0].tanh()
 
 
-class SquashedGaussianPolicy(Policy):
-    def __init__(self, extractor: Extractor, hidden: Sequence[int], action_size: int) -> None:
-        super().__init__(extractor, hidden=list(hidden), action_size=action_size)
+class SquashedGaussianPolicy(NormalizingPolicy):
+    def __init__(
+        self, extractor: Extractor, hidden: Sequence[int], action_size: int, normalized: Sequence[int] = ()
+    ) -> None:
+        super().__init__(extractor, normalized, hidden=list(hidden), action_size=action_size)
         self.actor = SquashedGaussian(extractor.state_size, hidden, action_size)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.actor.squashed_mean(self.extractor.encode(obs))
+        return self.actor.squashed_mean(self.encode(obs))

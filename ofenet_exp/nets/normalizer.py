@@ -1,7 +1,12 @@
 """Scaling by running statistics."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from ofenet_exp.interfaces import Extractor, Policy, Spaces
 
 _EPS, _LIMIT = 1e-8, 10.0
 
@@ -13,8 +18,9 @@ class Normalizer(nn.Module):
     variance: Tensor
     count: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, eps: float = _EPS) -> None:
         super().__init__()
+        self._eps = eps
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("count", torch.tensor(0))
@@ -26,7 +32,38 @@ class Normalizer(nn.Module):
         self.variance.lerp_(rows.var(0, correction=0), share).add_(share * (1 - share) * shift.square())
 
     def scale(self, x: Tensor) -> Tensor:
-        return (x * (self.variance + _EPS).rsqrt()).clamp(-_LIMIT, _LIMIT)
+        return (x * (self.variance + self._eps).rsqrt()).clamp(-_LIMIT, _LIMIT)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.scale(x - self.mean)
+
+
+def plain_entries(spaces: Spaces) -> tuple[int, int]:
+    """Where an observation has neither frames nor the action mask."""
+    return spaces.pixels, spaces.obs_size - spaces.masked * spaces.action_size
+
+
+class NormalizingPolicy(Policy):
+    """Normalises the span `normalized` of an observation before the extractor sees it, if there is one.
+
+    An off-policy agent does it there, so that the extractor's inputs and targets are scaled too.
+    """
+
+    def __init__(self, extractor: Extractor, normalized: Sequence[int], **arguments: Any) -> None:
+        super().__init__(extractor, **arguments, **({"normalized": list(normalized)} if normalized else {}))
+        self._span = slice(*normalized or [0])
+        # A simulator's own units may be tiny.
+        self.normalizer = Normalizer(normalized[1] - normalized[0], eps=_EPS**2) if normalized else None
+
+    def track(self, obs: Tensor) -> None:
+        assert self.normalizer
+        self.normalizer.update(obs[:, self._span])
+
+    def inputs(self, obs: Tensor) -> Tensor:
+        if not self.normalizer:
+            return obs
+        span = self._span
+        return torch.cat([obs[..., : span.start], self.normalizer(obs[..., span]), obs[..., span.stop :]], -1)
+
+    def encode(self, obs: Tensor) -> Tensor:
+        return self.extractor.encode(self.inputs(obs))

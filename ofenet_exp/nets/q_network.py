@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ofenet_exp.interfaces import Extractor, Policy
+from ofenet_exp.interfaces import Extractor
+from ofenet_exp.nets.normalizer import NormalizingPolicy
 
 _FIRST_SIGMA = 0.5
 
@@ -61,7 +62,7 @@ class QNetwork(nn.Module):
         return stream(self.value)[:, None] + advantage - advantage.mean(1, keepdim=True)
 
 
-class GreedyPolicy(Policy):
+class GreedyPolicy(NormalizingPolicy):
     """With `bounds`, an action's outputs are logits of evenly spaced returns; otherwise Q is their mean."""
 
     support: Tensor | None
@@ -75,14 +76,25 @@ class GreedyPolicy(Policy):
         noisy: bool,
         outputs: int = 1,
         bounds: Sequence[float] = (),
+        normalized: Sequence[int] = (),
+        masked: bool = False,
     ) -> None:
         sizes = {"hidden": list(hidden), "action_size": action_size, "outputs": outputs}
-        super().__init__(extractor, **sizes, dueling=dueling, noisy=noisy, bounds=list(bounds))
+        super().__init__(extractor, normalized, **sizes, dueling=dueling, noisy=noisy, bounds=list(bounds))
+        self.masked = masked
+        self.arguments |= {"masked": True} if masked else {}
         self.network = QNetwork(extractor.state_size, hidden, action_size, outputs, dueling, noisy)
         self.register_buffer("support", torch.linspace(bounds[0], bounds[1], outputs) if bounds else None)
 
     def values(self, outputs: Tensor) -> Tensor:
         return outputs.mean(-1) if self.support is None else outputs.softmax(-1) @ self.support
 
+    def best(self, outputs: Tensor, obs: Tensor) -> Tensor:
+        """The allowed action of the highest value."""
+        values = self.values(outputs)
+        return (
+            values.masked_fill(obs[:, -values.shape[1] :] == 0, -math.inf) if self.masked else values
+        ).argmax(-1)
+
     def forward(self, obs: Tensor, with_noise: bool = False) -> Tensor:
-        return self.values(self.network(self.extractor.encode(obs), with_noise)).argmax(-1)
+        return self.best(self.network(self.encode(obs), with_noise), obs)

@@ -5,18 +5,26 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ofenet_exp.interfaces import Extractor, Policy
+from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.ensemble import CriticEnsemble
 from ofenet_exp.nets.mlp import mlp
+from ofenet_exp.nets.normalizer import NormalizingPolicy
 
 
-class SamplerPolicy(Policy):
+class SamplerPolicy(NormalizingPolicy):
     """Plays the best of its samples by Q. Their noise is fixed, so the choice is deterministic."""
 
     fixed_noise: Tensor
 
-    def __init__(self, extractor: Extractor, hidden: Sequence[int], action_size: int, samples: int) -> None:
-        super().__init__(extractor, hidden=list(hidden), action_size=action_size, samples=samples)
+    def __init__(
+        self,
+        extractor: Extractor,
+        hidden: Sequence[int],
+        action_size: int,
+        samples: int,
+        normalized: Sequence[int] = (),
+    ) -> None:
+        super().__init__(extractor, normalized, hidden=list(hidden), action_size=action_size, samples=samples)
         self.sampler = mlp(extractor.state_size + action_size, hidden, action_size)
         self.critic = CriticEnsemble(1, extractor.state_action_size, hidden)
         self.register_buffer("fixed_noise", torch.randn(samples, action_size))
@@ -31,6 +39,6 @@ class SamplerPolicy(Policy):
         return critic(z_sa).view(actions.shape[:2])
 
     def forward(self, obs: Tensor) -> Tensor:
-        z = self.extractor.encode(obs)
+        z = self.encode(obs)
         actions = self.unsquashed(z, self.fixed_noise.expand(len(z), -1, -1)).tanh()
         return actions[torch.arange(len(z)), self.values(self.critic, z, actions).argmax(1)]

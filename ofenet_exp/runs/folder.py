@@ -23,6 +23,7 @@ State = Literal["queued", "running", "interrupted", "finished", "failed", "diver
 ACTIVE = ("queued", "running")
 UNFINISHED = (*ACTIVE, "interrupted")
 SET_ASIDE = "_set_aside"
+STALL_SECONDS = 30
 _SEED_FOLDER = re.compile(r"seed(\d+)")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -160,6 +161,12 @@ class Run:
         if self.replay_path.exists():
             shutil.rmtree(self.replay_path)
         return freed
+
+
+def stalled_seconds(status: Status) -> float | None:
+    """A worker rewrites its status between steps, every ten seconds at least."""
+    silent = time.time() - status.get("updated", time.time())
+    return round(silent) if status["state"] == "running" and silent > STALL_SECONDS else None
 
 
 def find_runs(path: Path) -> list[Run]:

@@ -10,7 +10,7 @@ GROUPS = ("env", "agent", "extractor", "optim")
 # How, where and for how long a run is trained; `origin` records the command that asked for it.
 _NOT_IDENTITY = re.compile(
     r"(seed|root|name|device|threads|backend|dry_run|rerun|train\.steps|train\.checkpoint_every"
-    r"|extractor\.pretrained\.path|(launcher|wandb|tensorboard|origin)(\..*)?)"
+    r"|env\.name|extractor\.pretrained\.path|(launcher|wandb|tensorboard|origin)(\..*)?)"
 )
 _LABEL_LENGTH = 100
 
@@ -32,8 +32,24 @@ def arm_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     return settings | {f"{group}._target_": name for group, name in renamed.items()}
 
 
+def _hashed(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Without later settings at their defaults, so that a run has one hash in every release."""
+    unhashed = config.get("origin", {}).get("unhashed", ())
+    return {key: value for key, value in arm_settings(config).items() if key not in unhashed}
+
+
 def arm_hash(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(arm_settings(config), sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(json.dumps(_hashed(config), sort_keys=True).encode()).hexdigest()[:10]
+
+
+def is_task_setting(key: str) -> bool:
+    """`env.num_envs` is how a method collects its data: agents differ in it on one task."""
+    return key.startswith("env.") and key != "env.num_envs"
+
+
+def task_settings(config: Mapping[str, Any]) -> dict[str, str]:
+    settings = {key: show(value) for key, value in _hashed(config).items() if is_task_setting(key)}
+    return settings | ({"env.name": name} if (name := config["env"].get("name")) else {})
 
 
 def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
-"""Short names for arms, from just the settings that tell them apart."""
+"""Short names for arms and their tasks, from just the settings that tell them apart."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ofenet_exp.runs.identity import GROUPS, arm_label, arm_settings, show
+from ofenet_exp.runs.identity import GROUPS, arm_label, arm_settings, is_task_setting, show, task_settings
 
 Key = TypeVar("Key", bound=Hashable)
 _METHOD_GROUPS = tuple(group for group in GROUPS if group != "env")
@@ -16,18 +16,51 @@ class Arm:
     env: str
     label: Mapping[str, Any]  # the choices and the typed settings
     settings: Mapping[str, Any] = field(default_factory=dict)  # all of them, where they are at hand
+    task: Mapping[str, str] = field(default_factory=dict)  # the settings that make its task
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Arm":
-        return cls(config["env"]["id"], arm_label(config), arm_settings(config))
+        return cls(config["env"]["id"], arm_label(config), arm_settings(config), task_settings(config))
+
+    @classmethod
+    def of_status(cls, status: Mapping[str, Any]) -> "Arm":
+        typed = {key: show(value) for key, value in status["label"].items() if is_task_setting(key)}
+        return cls(status["env"], status["label"], task=status.get("task", typed))
+
+
+def name_tasks(arms: Mapping[Key, Arm]) -> dict[Key, str]:
+    """`env.name` or else the id, and then whatever sets the task apart from the others of that name."""
+    namesakes: dict[str, dict[Key, Mapping[str, str]]] = defaultdict(dict)
+    for key, arm in arms.items():
+        settings = {name: value for name, value in arm.task.items() if name != "env.name"}
+        namesakes[arm.task.get("env.name", arm.env)][key] = {**settings, "env.id": arm.env}
+    names = {}
+    for title, tasks in namesakes.items():
+        settings_given = sorted({name for task in tasks.values() for name in task})
+        differing = [name for name in settings_given if len({task.get(name) for task in tasks.values()}) > 1]
+        for key, task in tasks.items():
+            words = (f"{name}={task[name]}" for name in differing if name in task)
+            names[key] = " ".join(
+                [title, *(word.removeprefix("env.").removeprefix("kwargs.") for word in words)]
+            )
+    return {key: names[key] for key in arms}
+
+
+def _of_the_method(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in settings.items()
+        if not (is_task_setting(key) or key.startswith("study."))
+    }
 
 
 def name_arms(arms: Mapping[Key, Arm]) -> dict[Key, str]:
     """An experiment's name for the arm and the settings that differ under it, or else just the settings."""
     titled: dict[str | None, dict[Key, Arm]] = defaultdict(dict)
-    for key, arm in arms.items():
-        label = {name: value for name, value in arm.label.items() if not name.startswith("study.")}
-        titled[arm.label.get("study.name")][key] = Arm(arm.env, label, arm.settings)
+    for (key, arm), task in zip(arms.items(), name_tasks(arms).values(), strict=True):
+        titled[arm.label.get("study.name")][key] = Arm(
+            task, _of_the_method(arm.label), _of_the_method(arm.settings)
+        )
     everyone = {key: arm for members in titled.values() for key, arm in members.items()}
     names = _by_settings(everyone, ["agent", "extractor"]) if None in titled else {}
     for title, members in titled.items():
@@ -63,8 +96,7 @@ def _by_settings(arms: Mapping[Key, Arm], if_alike: list[str]) -> dict[Key, str]
     # What is still alike differs by an edited YAML file, or by a key that only some arms have.
     unresolved = alike(shown)
     for setting in dict.fromkeys([*typed, "env", *(name for arm in values.values() for name in arm)]):
-        added = setting in typed or setting.startswith("env.kwargs.")
-        if unresolved and (added or differs(setting, unresolved)):
+        if unresolved and (setting in typed or differs(setting, unresolved)):
             remaining = alike([*shown, setting])
             if remaining != unresolved:
                 shown, unresolved = [*shown, setting], remaining

@@ -7,8 +7,10 @@ import json
 import os
 import platform
 import subprocess
+import sys
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "launch.py").is_file() else None
@@ -16,20 +18,40 @@ _LIBRARIES = ("ofenet-exp", "torch", "numpy", "gymnasium", "pybullet", "mujoco")
 
 
 @functools.cache
+def git_state(folder: str | Path) -> dict[str, Any] | None:
+    """The commit of the repository around this folder, and its files with uncommitted edits."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL).decode(
+            errors="replace"
+        )
+
+    try:
+        edited = [line[3:] for line in git("status", "--porcelain", "--untracked-files=no").splitlines()]
+        return {"commit": git("rev-parse", "HEAD").strip(), "edited": edited}
+    except (OSError, subprocess.SubprocessError):  # no git, or no repository
+        return None
+
+
+@functools.cache
 def commit() -> str | None:
     """The checkout's commit, with `-dirty` for uncommitted edits, or the commit that pip installed."""
-    with contextlib.suppress(OSError, subprocess.SubprocessError, metadata.PackageNotFoundError):
-        if CHECKOUT is None:
-            source = json.loads(metadata.distribution("ofenet-exp").read_text("direct_url.json") or "{}")
-            return source.get("vcs_info", {}).get("commit_id")
-
-        def git(*arguments: str) -> str:
-            command = ["git", "--no-optional-locks", *arguments]
-            return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=True).stdout
-
-        edited = git("status", "--porcelain", "--untracked-files=no")
-        return git("rev-parse", "HEAD").strip() + ("-dirty" if edited else "")
+    if CHECKOUT:
+        state = git_state(CHECKOUT)
+        return state["commit"] + "-dirty" * bool(state["edited"]) if state else None
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        source = json.loads(metadata.distribution("ofenet-exp").read_text("direct_url.json") or "{}")
+        return source.get("vcs_info", {}).get("commit_id")
     return None
+
+
+@functools.cache
+def installed() -> dict[str, str]:
+    """Every package's version. Their folders' names give them, where reading each one's metadata is slow."""
+    folders = (path for entry in reversed(sys.path) for path in Path(entry).glob("*-*.dist-info"))
+    found = dict(path.stem.split("-", 1) for path in folders)
+    return {"python": platform.python_version(), **dict(sorted(found.items()))}
 
 
 @functools.cache

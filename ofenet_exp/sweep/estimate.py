@@ -24,6 +24,7 @@ from ofenet_exp.training.trainer import Trainer
 _BUDGET_SECONDS = 4.0
 _SAMPLE_SECONDS = 0.15
 _METRICS_ROW_BYTES = 200
+_UNLIMITED_EPISODE = 27_000  # steps, the longest that an Atari game lasts
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ def _measure(planned: PlannedRun) -> Costs:
         obs = trainer.envs.obs[:1]
         evaluation_step = random_step + _seconds_each(lambda: trainer.evaluated_policy.act(obs))
         weight_bytes = sum(parameter.nbytes for parameter in trainer.agent.parameters())
-        evaluation = evaluation_step * trainer.episode_limit, trainer.agent.diagnosis_episodes
+        evaluation = (
+            evaluation_step * (trainer.time_limit or _UNLIMITED_EPISODE),
+            trainer.agent.diagnosis_episodes,
+        )
         pretraining *= extractor.pretrain_steps
         return Costs(random_step, pretraining, training_step, *evaluation, weight_bytes)
 

@@ -9,6 +9,7 @@ from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.local import LocalLauncher
 from ofenet_exp.launchers.plan import Plan
+from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import Run, Status
 from ofenet_exp.sweep.plan import make_plan
 from ofenet_exp.tracking import mirror, settings
@@ -17,6 +18,7 @@ from ofenet_exp.training.assemble import part_of
 
 def prepare(source: ConfigSource, words: list[str], multirun: bool = True) -> tuple[Plan, Any]:
     """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
+    user_modules.watch()
     plan = make_plan(read_request(source, words, multirun))
     kind, options = part_of(plan.shared["launcher"])
     launcher = kind(**options)
@@ -28,6 +30,7 @@ def prepare(source: ConfigSource, words: list[str], multirun: bool = True) -> tu
 def launch(plan: Plan, launcher: Any) -> int | None:
     """None once the runs have ended. Otherwise they were stopped or are in SLURM, and this is a status."""
     plan.claim_folders()
+    plan.name_finished_tasks()
     plan.study.write_names(plan.sweep)
     if not plan.pending:
         return None

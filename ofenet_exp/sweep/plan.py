@@ -1,8 +1,11 @@
 """What a launch has to do, given the runs that it asks for and those already on disk."""
 
 import contextlib
+import dataclasses
+import functools
 import os
 import shlex
+import time
 from pathlib import Path
 
 from ofenet_exp.config.checks import Checked
@@ -10,9 +13,10 @@ from ofenet_exp.config.classes import as_of_today, paths_by_name
 from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
-from ofenet_exp.runs import submissions
+from ofenet_exp.runs import submissions, user_modules
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, flatten, show
+from ofenet_exp.text import counted
 
 _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
 
@@ -87,6 +91,30 @@ def _is_in_slurm(status: Status, steps: int, plan: Plan) -> bool:
     return True
 
 
+def _edits_since(plan: Plan) -> list[str]:
+    """Of the files that any stored seed of these arms trained with."""
+
+    @functools.cache
+    def digest_now(name: str) -> str | None:
+        if name in user_modules.imported:
+            return user_modules.imported[name].digest
+        return user_modules.digest_of(Path(name).read_bytes()) if os.path.isfile(name) else None
+
+    restarted = {planned.run for planned in plan.runs if planned.action == "restarted"}
+    arms = sorted({planned.run.path.parent for planned in plan.runs})
+    older: dict[str, list[Run]] = {}
+    for run in (run for arm in arms for run in map(Run, sorted(arm.glob("seed*/"))) if run not in restarted):
+        status = run.recorded_status()
+        for name, digest in status.get("code", {}).items() if status["step"] else ():
+            if digest_now(name) not in (digest, None):
+                older.setdefault(name, []).append(run)
+    return [
+        f"{name} has changed since {counted(len(runs), 'stored run')} trained with it, such as {runs[0].arm}/"
+        f"{runs[0].path.name}. What trains now uses the changed file. rerun=all starts the runs afresh."
+        for name, runs in older.items()
+    ]
+
+
 def _check_folder(sweep: Path, config: Config) -> list[str]:
     try:
         existing = next(folder for folder in (sweep, *sweep.parents) if folder.exists())
@@ -122,9 +150,11 @@ def make_plan(request: Request) -> Plan:
         if len(values) > 1
     ]
     folders = _stored_arms(plan.sweep, request.runs)
+    code = {"time": time.time(), "files": user_modules.digests()}
     for (arm, seed), checked in distinct.items():
         if arm not in folders:
             folders[arm] = arm_folder_name(checked.config)
         run = Run(plan.sweep / folders[arm] / f"seed{seed}")
-        plan.runs.append(_plan_run(run, checked, plan))
+        plan.runs.append(dataclasses.replace(_plan_run(run, checked, plan), code_at_launch=code))
+    plan.notes += _edits_since(plan)
     return plan

@@ -10,9 +10,9 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import locks
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Config, Run, Status
-from ofenet_exp.runs.identity import arm_label
+from ofenet_exp.runs.identity import arm_label, task_settings
 from ofenet_exp.runs.metrics import Row, read_metrics
-from ofenet_exp.runs.naming import Arm, name_arms
+from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,17 @@ class Snapshot:
 
     def name(self) -> str:
         """The task, the settings that tell this arm from the sweep's others, and the seed."""
-        arms = {self.run.arm: Arm(self.config["env"]["id"], arm_label(self.config))}
+        arms = {
+            self.run.arm: Arm(
+                self.config["env"]["id"], arm_label(self.config), task=task_settings(self.config)
+            )
+        }
         for folder in self.run.sweep.glob("*-*"):
             with contextlib.suppress(UsageError, OSError, KeyError, StopIteration):
                 status = Run(next(folder.glob("seed*"))).recorded_status()
-                arms.setdefault(folder.name, Arm(status["env"], status["label"]))
-        names = name_arms(dict(sorted(arms.items())))
-        return f"{arms[self.run.arm].env} {names[self.run.arm]} seed={self.run.seed}"
+                arms.setdefault(folder.name, Arm.of_status(status))
+        names, tasks = name_arms(dict(sorted(arms.items()))), name_tasks(arms)
+        return f"{tasks[self.run.arm]} {names[self.run.arm]} seed={self.run.seed}"
 
     def is_delivered(self, destination: str) -> bool:
         return read_receipts(self._receipts_path).get(destination) == self._stamp

@@ -11,9 +11,12 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+import yaml
 from torch import Tensor
 
 from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.wrappers import MASK
 from ofenet_exp.errors import UsageError
 from ofenet_exp.extractors.cnn import CNN
 from ofenet_exp.extractors.dummy import Dummy
@@ -25,7 +28,8 @@ from ofenet_exp.nets.q_network import GreedyPolicy
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
-from ofenet_exp.runs.folder import Run
+from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.training.assemble import part_of
 from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
 
 Allowed = Iterable[type | str]
@@ -70,9 +74,20 @@ class SavedPolicy:
             features = extractor(setup, **parts[0]["arguments"])
             self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
 
-    def __call__(self, observation: Any) -> Any:
-        seen = self._seen = self.codec.flatten(observation, self._seen)
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        """A task's mask has to be given, unless the observation holds it."""
+        if action_mask is None and isinstance(observation, Mapping):
+            action_mask = observation.get(MASK)
+        if action_mask is None and self.codec.spaces.masked:
+            raise ValueError('This policy obeys an action mask. Call it as policy(obs, info["action_mask"]).')
+        seen = self._seen = self.codec.flatten(observation, self._seen, action_mask)
         return self.codec.to_env_units(self.act(seen[None])[0])
+
+    @property
+    def task(self) -> Task:
+        """The one that it was evaluated on."""
+        env = self.description["env"]
+        return Task.of(yaml.safe_load(env["as_yaml"]) if "as_yaml" in env else env)
 
     def reset(self) -> None:
         """Call it when an episode begins. Only a policy that stacks frames remembers anything."""
@@ -86,6 +101,25 @@ class SavedPolicy:
         weights = {name: tensor.clone() for name, tensor in stored_weights(self.network).items()}
         description = json.dumps({**self.description, "format": FORMAT, "step": step})
         write_atomically(path, safetensors.torch.save(weights, {_KEY: description}))
+
+
+def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
+    """A copy of this structure, to which the caller gives the weights."""
+    (extractor, settings), env = (
+        part_of(config["extractor"]),
+        Task.of(config["env"], evaluation=True).settings(),
+    )
+    if json.loads(json.dumps(env)) != env:  # JSON has only text for keys
+        env["as_yaml"] = yaml.safe_dump(env, sort_keys=False)
+    description = {
+        "env": env,
+        "seed": config["seed"],
+        "eval_episodes": config["train"]["eval_episodes"],
+        "spaces": codec.description,
+        "extractor": {"class": stored_name(extractor), "arguments": settings},
+        "policy": {"class": stored_name(type(live)), "arguments": live.arguments},
+    }
+    return SavedPolicy(description, allow=(type(live), extractor))
 
 
 def policy_path(run_or_file: str | os.PathLike[str]) -> Path:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -17,8 +18,10 @@ from ofenet_exp.runs import provenance
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
+from ofenet_exp.runs.stored_code import StoredCode
 from ofenet_exp.tracking import mirror
 from ofenet_exp.training.assemble import choose_device
+from ofenet_exp.training.code_record import CodeRecord
 from ofenet_exp.training.progress import Pace
 from ofenet_exp.training.trainer import Row, Trainer, crossed
 
@@ -53,6 +56,7 @@ class Session:
     trainer: Trainer
     _metrics: MetricsLog
     _pace: Pace
+    _code: CodeRecord
 
     def __init__(self, run: Run, stop_reason: StopReason, log: Log, device: str | None = None) -> None:
         self._run, self._stop_reason, self._log, self._config = run, stop_reason, log, run.config()
@@ -61,6 +65,7 @@ class Session:
         self._checkpoints = Checkpoints(run, self._note)
         self._latest_return: float | None = None
         self._unsaved = False
+        self._noted: set[str] = set()
         # Someone watches a local launcher live; a cluster's shared file system is spared.
         self._report_seconds = 1.0 if run.recorded_status().get("launcher") else 10.0
         self._started = self._saved_at = self._reported_at = time.monotonic()
@@ -70,8 +75,10 @@ class Session:
         return self.trainer.counters.step if hasattr(self, "trainer") else 0
 
     def _note(self, text: str) -> None:
-        self._log(f"note: {text}")
-        self._run.note(text)
+        if text not in self._noted:
+            self._noted.add(text)
+            self._log(f"note: {text}")
+            self._run.note(text)
 
     def open(self, cleanup: contextlib.ExitStack) -> None:
         use_threads(self._config["threads"])
@@ -92,6 +99,10 @@ class Session:
             self._resume(stored)
         else:
             self.trainer.load_pretrained_extractor()
+        self._code = CodeRecord(self._run, self.step, self._config["origin"]["workdir"], self._note)
+        self._code.refresh()
+        if not stored and (source := self._config["extractor"].get("pretrained")):
+            shutil.copyfile(source["path"], StoredCode(self._run).pretrained_path)
         self._record_provenance(continuing=stored is not None)
         self._started = time.monotonic() - (stored["elapsed"] if stored else 0.0)
         self._saved_position = self._position()
@@ -102,11 +113,6 @@ class Session:
 
     def _resume(self, stored: dict) -> None:
         self.trainer.load_state_dict(stored["trainer"])
-        if not self.trainer.envs.replayed_exactly:
-            self._note(
-                f"The environment could not be replayed to step {self.step}, so a new episode began there: "
-                "this resume is not exact."
-            )
         if self._metrics.length < stored["metrics_length"]:
             self._note(f"metrics.jsonl was cut short; some rows before step {self.step} are lost.")
         returns = [row["eval/return"] for row in read_metrics(self._run.metrics_path) if "eval/return" in row]
@@ -163,6 +169,7 @@ class Session:
             raise _Stopped
         if time.monotonic() - self._reported_at > self._report_seconds:
             self._reported_at = time.monotonic()
+            self._code.refresh()
             self._run.update(**self._progress())
 
     def _progress(self) -> dict[str, Any]:
@@ -201,6 +208,8 @@ class Session:
 
     def end(self, state: State, reason: str | None = None) -> State:
         progress = self._progress() if hasattr(self, "trainer") else {}
+        if hasattr(self, "_code"):
+            self._code.refresh()
         self._run.mark(state, reason, **{**progress, "phase": None, "seconds_left": None})
         self._log(f"{state} at step {self.step}" + (f": {reason}" if reason else ""))
         return state

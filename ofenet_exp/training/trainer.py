@@ -1,5 +1,6 @@
 """The one training loop. Each call of `advance` does one small piece, and any gap is a place to stop."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,18 +11,18 @@ import numpy as np
 import torch
 
 from ofenet_exp.backends.choice import build_agent
-from ofenet_exp.envs.build import make_env
-from ofenet_exp.envs.codec import Codec
-from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
-from ofenet_exp.errors import Diverged
+from ofenet_exp.envs.episodes import Stream, derive_seed
+from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces import Metrics
+from ofenet_exp.modes import in_mode
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import blueprint_of, part_of
-from ofenet_exp.training.evaluation import Evaluator
-from ofenet_exp.training.policy_file import SavedPolicy
+from ofenet_exp.training.environments import Environments
+from ofenet_exp.training.evaluation import scores
+from ofenet_exp.training.own_agent import checked_actions
+from ofenet_exp.training.policy_file import policy_of
 from ofenet_exp.training.pretrained import load_pretrained
 from ofenet_exp.training.state import GlobalGenerators, agent_state, load_agent_state
-from ofenet_exp.training.stored_names import stored_name
 
 _PRETRAIN_WINDOW = 100
 Row = dict[str, float]
@@ -59,40 +60,31 @@ class Trainer:
         on_evaluation_step: Callable[[], None] = lambda: None,
     ) -> None:
         self._config, self._train, self._seed = config, config["train"], config["seed"]
-        env_id, kwargs, self.num_envs = (config["env"][key] for key in ("id", "kwargs", "num_envs"))
+        self.num_envs, self._warn = config["env"]["num_envs"], warn
         self.counters = Counters()
         self._generators = GlobalGenerators(device)
         self._generators.seed(derive_seed(self._seed, Stream.NETWORKS))
         self._random_actions = np.random.default_rng(derive_seed(self._seed, Stream.RANDOM_ACTIONS))
 
-        evaluation_env = make_env(env_id, kwargs)
         extractor, extractor_settings = part_of(config["extractor"])
         frames = extractor.frames_read(extractor_settings)
-        self._codec = Codec.of(evaluation_env.observation_space, evaluation_env.action_space, frames)
-        self._evaluator = Evaluator(evaluation_env, self._codec, self._seed, on_evaluation_step)
-        envs = [make_env(env_id, kwargs) for _ in range(self.num_envs)]
-        self.envs = TrainingEnvs(envs, self._codec, self._seed)
-        blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
-        self.agent, self.backend = build_agent(blueprint, config["backend"], warn)
-
-        policy = type(self.agent.policy)
-        description = {
-            "env": {"id": env_id, "kwargs": kwargs},
-            "seed": self._seed,
-            "eval_episodes": self._train["eval_episodes"],
-            "spaces": self._codec.description,
-            "extractor": {"class": stored_name(extractor), "arguments": extractor_settings},
-            "policy": {"class": stored_name(policy), "arguments": self.agent.policy.arguments},
-        }
-        self.evaluated_policy = SavedPolicy(description, allow=(policy, extractor))
+        self._environments = Environments(config["env"], frames, self._seed, warn, on_evaluation_step)
+        self.envs, self._codec = self._environments.training, self._environments.codec
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
+            self.agent, self.backend = build_agent(blueprint, config["backend"], warn)
+            self._own_agent = not blueprint.agent.is_built_in
+            self.evaluated_policy = policy_of(self.agent.policy, config, self._codec)
+            on_failure.pop_all()
 
     def load_pretrained_extractor(self) -> None:
         if source := self._config["extractor"].get("pretrained"):
             load_pretrained(self.agent.extractor, Path(source["path"]), source["digest"])
 
     @property
-    def episode_limit(self) -> int:
-        return self._evaluator.step_cap
+    def time_limit(self) -> int | None:
+        return self._environments.evaluator.time_limit
 
     @property
     def phase(self) -> str:
@@ -118,12 +110,13 @@ class Trainer:
                 return self.interact(learning=phase == "training")
 
     def interact(self, learning: bool) -> list[Row]:
-        counters = self.counters
-        if learning:
-            actions = self.agent.act(self.envs.obs)
+        counters, obs = self.counters, self.envs.obs
+        if not learning:
+            actions = np.array([self._codec.random_action(self._random_actions, each) for each in obs])
+        elif self._own_agent:
+            actions = checked_actions(self.agent, obs, self._codec, self._warn)
         else:
-            generator = self._random_actions
-            actions = np.array([self._codec.random_action(generator) for _ in range(self.num_envs)])
+            actions = self.agent.act(obs)
         counters.step += self.num_envs
         transition, returns = self.envs.step(actions)
         self.agent.observe(transition)
@@ -143,7 +136,11 @@ class Trainer:
 
     def pretrain(self) -> list[Row]:
         counters = self.counters
-        loss = finite_values({"pretrain/loss": self.agent.update_extractor()["loss/aux"]})["pretrain/loss"]
+        if "loss/aux" not in (metrics := self.agent.update_extractor() or {}):
+            raise UsageError(
+                'the extractor has pretrain_steps, so its update has to return {"loss/aux": loss}'
+            )
+        loss = finite_values({"pretrain/loss": metrics["loss/aux"]})["pretrain/loss"]
         counters.pretrain_updates += 1
         recent = counters.pretrain_losses = [*counters.pretrain_losses[1 - _PRETRAIN_WINDOW :], loss]
         done = counters.pretrain_updates
@@ -156,14 +153,17 @@ class Trainer:
         self.check_weights()
         policy = self.evaluated_policy
         policy.network.load_state_dict(self.agent.policy.state_dict())
+        mode = in_mode(self.agent, training=False) if self._own_agent else contextlib.nullcontext()
         try:
-            returns = list(self._evaluator.returns(policy.act, self._train["eval_episodes"]))
-            with self._generators.borrowed(derive_seed(self._seed, Stream.DIAGNOSIS)):
-                diagnosis = self.agent.diagnose(self._evaluator.episodes)
+            with self._environments.evaluating() as evaluator:
+                row = scores(list(evaluator.played(policy.act, self._train["eval_episodes"])))
+                with mode, self._generators.borrowed(derive_seed(self._seed, Stream.DIAGNOSIS)):
+                    diagnosis = self.agent.diagnose(evaluator.episodes)
         except Diverged as error:
             raise Diverged(f"{error} in evaluation") from None
-        scores = {"eval/return": float(np.mean(returns)), "eval/return_std": float(np.std(returns))}
-        row = finite_values({**scores, **diagnosis})
+        row = finite_values({**row, **diagnosis})
+        if "eval/cut_episodes" in row:
+            self._warn(evaluator.cut_note)
         self.counters.evaluated_at = self.counters.step
         return [*self._mean_losses(), row]
 
@@ -185,10 +185,13 @@ class Trainer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
         load_agent_state(self.agent, state["agent"])
-        self.envs.load_state_dict(state["envs"])
+        if not self.envs.replay(state["envs"]):
+            self._warn(
+                f"The environment could not be replayed to step {self.counters.step}, so a new episode began "
+                "there: this resume is not exact."
+            )
         self._random_actions.bit_generator.state = state["random_actions"]
         self._generators.load_state_dict(state["generators"])
 
     def close(self) -> None:
-        self.envs.close()
-        self._evaluator.env.close()
+        self._environments.close()

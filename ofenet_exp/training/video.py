@@ -1,16 +1,20 @@
 """Recording an episode without a display."""
 
+import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from ofenet_exp.envs.build import make_env_or_explain
+from ofenet_exp.envs.build import uses_mujoco
+from ofenet_exp.envs.instance import Facts, Instance
+from ofenet_exp.envs.isolated import instance_of
+from ofenet_exp.envs.task import Task
 from ofenet_exp.errors import UsageError
 
 _CODECS = {".mp4": "libx264", ".webm": "libvpx-vp9", ".gif": "gif"}
@@ -38,39 +42,45 @@ def _choose_mujoco_renderer() -> None:
     )
 
 
-class _Recorder(gym.Wrapper):
+class _Recorder(Instance):
     """Writes the first episode. The file appears only when it is whole."""
 
-    def __init__(self, env: gym.Env, path: Path, write_frames: Any) -> None:
-        super().__init__(env)
-        self._path, self._write_frames = path, write_frames
+    def __init__(self, instance: Instance, path: Path, write_frames: Any) -> None:
+        super().__init__(instance.task)
+        self._instance, self._path, self._write_frames = instance, path, write_frames
         self._partial = path.with_name(f".{path.stem}.partial{path.suffix}")
         self._writer: Any = None
         self._episodes = 0
 
-    def reset(self, **options: Any) -> Any:
-        result = super().reset(**options)
+    def facts(self) -> Facts:
+        return self._instance.facts()
+
+    def reset(self, seed: int) -> Any:
+        result = self._instance.reset(seed)
         self._episodes += 1
         self._record()
         return result
 
     def step(self, action: Any) -> Any:
-        result = super().step(action)
+        result = self._instance.step(action)
         self._record()
         return result
+
+    def forget(self) -> None:
+        self._instance.forget()
 
     def _record(self) -> None:
         if self._episodes > 1:
             return
         try:
-            frame = np.ascontiguousarray(self.env.render(), dtype=np.uint8)
+            frame = np.ascontiguousarray(self._instance.render(), dtype=np.uint8)
         except gym.error.DependencyNotInstalled:
             raise UsageError(f"--video: drawing this task needs pygame. {_INSTALL}") from None
         if self._writer is None:
             self._writer = self._write_frames(
                 str(self._partial.absolute()),
                 size=(frame.shape[1], frame.shape[0]),
-                fps=self.metadata.get("render_fps") or 30,
+                fps=(self.facts().render_fps or 30) / self.task.action_repeat,
                 codec=_CODECS[self._path.suffix.lower()],
                 pix_fmt_out="rgb8" if self._path.suffix.lower() == ".gif" else "yuv420p",
                 macro_block_size=2,
@@ -84,10 +94,10 @@ class _Recorder(gym.Wrapper):
             self._writer.close()
             self._writer = None
             self._partial.replace(self._path)
-        super().close()
+        self._instance.close()
 
 
-def recording_env(env_id: str, kwargs: Mapping[str, Any], path: Path) -> gym.Env:
+def recording_env(task: Task, seed: int, path: Path) -> Instance:
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise UsageError(f"--video {path}: give a file name that ends in {' or '.join(SUFFIXES)}.")
     try:
@@ -96,11 +106,11 @@ def recording_env(env_id: str, kwargs: Mapping[str, Any], path: Path) -> gym.Env
         raise UsageError(f"--video needs imageio-ffmpeg. {_INSTALL}") from None
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    if env_id in gym.registry and "mujoco" in str(gym.registry[env_id].entry_point):
+    if uses_mujoco(task.id):
         _choose_mujoco_renderer()
-    env = make_env_or_explain(env_id, kwargs)
-    env.close()
-    if "rgb_array" not in env.metadata.get("render_modes", ()):
-        raise UsageError(f"--video: {env_id} cannot draw itself. Give it the render mode rgb_array.")
+    with contextlib.closing(instance_of(task, seed)) as plain:
+        if "rgb_array" not in plain.facts().render_modes:
+            raise UsageError(f"--video: {task.id} cannot draw itself. Give it the render mode rgb_array.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    return _Recorder(make_env_or_explain(env_id, {**kwargs, "render_mode": "rgb_array"}), path, write_frames)
+    drawing = dataclasses.replace(task, kwargs={**task.kwargs, "render_mode": "rgb_array"})
+    return _Recorder(instance_of(drawing, seed), path, write_frames)

@@ -229,16 +229,15 @@ def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path
     while trainer.counters.step < 40:
         trainer.advance()
     original, twin = trainer.agent, copy.deepcopy(trainer.agent)
-    before, results = copy.deepcopy(learned(original)), []
+    before, episodes, results = copy.deepcopy(learned(original)), trainer.envs.state_dict(), []
     for trainer.agent in (twin, original):
         torch.testing.assert_close(learned(original), before, rtol=0, atol=0)
         with GlobalGenerators(torch.device("cpu")).borrowed(0):
-            envs = trainer.envs
-            trainer.envs = copy.deepcopy(envs)
+            assert trainer.envs.replay(episodes)
             for _ in range(10):
                 trainer.interact(learning=True)
-            trainer.envs = envs
         results.append(learned(trainer.agent))
+    trainer.close()
     torch.testing.assert_close(*results, rtol=0, atol=0)
     assert any(not torch.equal(before[0][name], weight) for name, weight in results[0][0].items())
     replaced = [

@@ -60,11 +60,14 @@ def save(root, name, text):
     return ConfigSource(extra=root)
 
 
-@pytest.mark.parametrize("top", ["# @package _global_\n", "\ufeff# @package _global_\n", "---\n# mine\n", ""])
+@pytest.mark.parametrize(
+    "top",
+    ["# @package _global_\n", "\ufeff# @package _global_\r\n", "---\n# mine\n# @package _global_\n", ""],
+)
 def test_an_experiment_works_whatever_became_of_its_header(tmp_path, top):
-    source = save(tmp_path, "experiment/mine.yaml", top + "name: x\nstudy:\n  overrides: [seed=range(3)]\n")
-    planned = plan(tmp_path, "experiment=mine", source=source)
-    assert (planned.sweep.name, len(planned.runs)) == ("x", 3)
+    text = "defaults:\n  - override /agent: td3\nname: x\nstudy:\n  overrides: [seed=range(3)]\n"
+    planned = plan(tmp_path, "experiment=mine", source=save(tmp_path, "experiment/mine.yaml", top + text))
+    assert (planned.sweep.name, len(planned.runs), planned.shared["agent"]["policy_delay"]) == ("x", 3, 2)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ CASES = {
         ({"untyped": {"extractor.lr": 0.0003}}, "optim.lr=0.0003"),
     ],
     "an edited file": [({}, "agent.utd=20"), ({"untyped": {"agent.utd": 5}}, "agent.utd=5")],
-    "an added key": [({}, "default"), ({"typed": {"env.kwargs.g": 5}}, "env.kwargs.g=5")],
+    "an added key": [({}, "default"), ({"typed": {"trial": 5}}, "trial=5")],
     "each environment's own size": [
         ({}, "extractor=ofenet"),
         ({"env": "Ant", "untyped": {LAYERS: 8}}, "extractor=ofenet"),

@@ -40,7 +40,7 @@ class TunedDQN(WithScratch, DQN):
 
     @fast_floats
     def greedy(self, obs: np.ndarray) -> np.ndarray:
-        return self._best(self._outputs(self._acting, self._acting_features.encode(obs[None])))
+        return self._best(self._outputs(self._acting, self._acting_features.encode(self.inputs(obs)[None])))
 
     @fast_floats
     def learn(self, batch: Batch, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -41,7 +41,7 @@ class TunedREDQ(WithScratch, REDQ):
 
     @fast_floats
     def act(self, obs: np.ndarray) -> np.ndarray:
-        self._acting.encode(obs[None])
+        self._acting.encode(self.inputs(obs)[None])
         noise = self.noise(1, len(obs)).numpy()
         return Sample(self._acting_actor.forward(self._acting.z), noise).action[0].T
 

@@ -27,7 +27,8 @@ def supports(blueprint: Blueprint) -> bool:
 
 def build(blueprint: Blueprint) -> Agent:
     (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
-    by_autograd = extractor.trained_by_agent or settings.get("noisy") or settings.get("dueling")
+    unusual_network = settings.get("noisy") or settings.get("dueling") or blueprint.spaces.masked
+    by_autograd = extractor.trained_by_agent or unusual_network
     # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
     ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
     by_hand, optimizer = None if by_autograd else _BY_HAND.get(agent), flat_kind(*blueprint.optim)

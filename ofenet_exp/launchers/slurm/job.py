@@ -143,7 +143,7 @@ class Task:
                     cause = f": {status['reason']}" if status.get("reason") else "."
                     _say(f"{process.run.path} {status['state']} at step {status['step']}{cause}")
                 elif time.monotonic() > kill_at:
-                    process.process.kill()
+                    process.kill()
         return interrupted
 
     def _requeue(self) -> bool:

@@ -1,5 +1,6 @@
 """Trials from run folders."""
 
+import dataclasses
 import math
 import os
 import re
@@ -14,7 +15,7 @@ from ofenet_exp.report.inputs.trials import Series, Trial, clean_label
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import GROUPS, arm_hash, show
 from ofenet_exp.runs.metrics import Row, read_metrics
-from ofenet_exp.runs.naming import Arm, name_arms
+from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
 # Each series, with the metrics on its two axes.
 _SERIES = {
@@ -40,8 +41,10 @@ def read_runs(runs: Iterable[Run]) -> list[Trial]:
                 f"{run.path / 'config.yaml'} has no env.id. Launching the run again rewrites it."
             ) from None
         known = arms.setdefault(hashes[run], arm)
-        arms[hashes[run]] = Arm(known.env, {**arm.label, **known.label}, {**arm.settings, **known.settings})
-    names = _distinct_names(arms)
+        merged = ({**getattr(arm, part), **getattr(known, part)} for part in ("label", "settings", "task"))
+        arms[hashes[run]] = Arm(known.env, *merged)
+    names, tasks = _distinct_names(arms), name_tasks(arms)
+    arms = {key: dataclasses.replace(arm, env=tasks[key]) for key, arm in arms.items()}
     return [_read_run(run, names[hashes[run]], arms[hashes[run]], config) for run, config in configs.items()]
 
 
@@ -53,8 +56,9 @@ def _hash_of(run: Run, config: Config) -> str:
 
 def _distinct_names(arms: Mapping[str, Arm]) -> dict[str, str]:
     names = {key: clean_label(name) for key, name in name_arms(arms).items()}
-    uses = Counter((arms[key].env, name) for key, name in names.items())
-    return {key: f"{name} ({key})" if uses[arms[key].env, name] > 1 else name for key, name in names.items()}
+    tasks = name_tasks(arms)
+    uses = Counter((tasks[key], name) for key, name in names.items())
+    return {key: f"{name} ({key})" if uses[tasks[key], name] > 1 else name for key, name in names.items()}
 
 
 def _read_run(run: Run, method: str, arm: Arm, config: Config) -> Trial:
@@ -81,6 +85,7 @@ def _read_run(run: Run, method: str, arm: Arm, config: Config) -> Trial:
         typed=frozenset(arm.label).difference(GROUPS),
         notes=tuple(clean_label(str(note)) for note in status.get("notes") or ()),
         commit=str(status["commit"]) if status.get("commit") else None,
+        code=status.get("code", {}),
     )
 
 

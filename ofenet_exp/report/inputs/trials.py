@@ -43,6 +43,7 @@ class Trial:
     typed: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     commit: str | None = None
+    code: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files
 
     @property
     def last_step(self) -> int:

@@ -1,0 +1,65 @@
+"""One instance of a task, in this process."""
+
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from ofenet_exp.envs.build import carries_state_over, resets_completely
+from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.wrappers import keeping_statistics, reset_result
+
+
+class Facts(NamedTuple):
+    observation_space: gym.Space
+    action_space: gym.Space
+    time_limit: int | None
+    render_modes: list[str]
+    render_fps: float | None
+    keeping_statistics: list[str]  # the names of such wrappers
+
+
+class Instance:
+    """It is built when it is first used, and again after `close`."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self._env: gym.Env | None = None
+
+    @property
+    def env(self) -> gym.Env:
+        if self._env is None:
+            self._env = self.task.make()
+        return self._env
+
+    def facts(self) -> Facts:
+        env = self.env
+        limit = env.spec.max_episode_steps if env.spec else None
+        rendering = list(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
+        return Facts(env.observation_space, env.action_space, limit, *rendering, keeping_statistics(env))
+
+    def reset(self, seed: int) -> tuple[Any, Any]:
+        if carries_state_over(self.task.id):
+            self.forget()
+        return reset_result(self.env.reset(seed=seed))
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        return self.env.step(action)
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def forget(self) -> None:
+        """After this, nothing depends on the episodes so far."""
+        if self.task.isolation != "none" and (self.task.wrappers or not resets_completely(self.task.id)):
+            self.close()
+
+    def close(self) -> None:
+        env, self._env = self._env, None
+        try:
+            if env is not None:
+                env.close()
+        except Exception as error:  # the results stand
+            problem = "".join(traceback.format_exception_only(error))
+            sys.stderr.write(f"warning: the task's close() raised {problem}")

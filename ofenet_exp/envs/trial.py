@@ -1,0 +1,116 @@
+"""Trying a task before a launch: it is built, reset and stepped once."""
+
+import contextlib
+import dataclasses
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.episodes import Episode
+from ofenet_exp.envs.instance import Facts, Instance
+from ofenet_exp.envs.isolated import instance_of
+from ofenet_exp.envs.observations import NoImages
+from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.wrappers import MASK
+from ofenet_exp.errors import Diverged, UsageError
+
+_API = (
+    "Gymnasium's reset(*, seed=None, options=None) returns (observation, info), and its step(action) returns "
+    "(observation, reward, terminated, truncated, info), with the observation in the observation_space."
+)
+_NO_STATISTICS = (
+    "keeps statistics from one episode to the next, which evaluation, a resume and a saved policy would "
+    "lack. Remove it, and use agent.normalize_features=true, or for rewards agent.reward_scale or "
+    "agent.normalize_reward."
+)
+_TRACED_STEPS = 3
+
+
+class Trial(NamedTuple):
+    codec: Codec
+    notes: list[str]
+
+
+class _Spy:
+    """Stands between an episode and its instance, and sees whether any `info` has a mask."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._instance, self.saw_mask = instance, False
+
+    def _seen(self, result: Any) -> Any:
+        self.saw_mask |= (result[-1] or {}).get(MASK) is not None
+        return result
+
+    def reset(self, seed: int) -> Any:
+        return self._seen(self._instance.reset(seed))
+
+    def step(self, action: Any) -> Any:
+        return self._seen(self._instance.step(action))
+
+
+def try_task(task: Task, frames: int | None) -> Trial:
+    """With `task.action_masks`, the codec has a mask only if the task gives one."""
+    with contextlib.closing(instance_of(task, 0)) as instance:
+        facts, spy = instance.facts(), _Spy(instance)
+        if facts.keeping_statistics:
+            raise UsageError(f"env.id={task.id}: its wrapper {facts.keeping_statistics[0]} {_NO_STATISTICS}")
+        codec = _codec(task, facts, frames, task.action_masks)
+        first = _trace(task, spy, codec, steps=_TRACED_STEPS if task.wrappers else 1)
+        repeats = not task.wrappers or first == _trace(task, spy, codec)
+    if not repeats and _wrappers_remember(task, first, codec):
+        raise UsageError(f"env.wrappers: one of them {_NO_STATISTICS}")
+    return Trial(
+        _codec(task, facts, frames, task.action_masks and spy.saw_mask),
+        _wide_actions(task, facts.action_space),
+    )
+
+
+def _codec(task: Task, facts: Facts, frames: int | None, masked: bool) -> Codec:
+    try:
+        return Codec.of(facts.observation_space, facts.action_space, frames, masked)
+    except NoImages:
+        raise
+    except UsageError as error:
+        raise UsageError(f"env.id={task.id}: {error}") from None
+
+
+def _trace(task: Task, instance: Any, codec: Codec, steps: int = _TRACED_STEPS) -> list[Any]:
+    """What the first steps of one episode show and earn."""
+    trace: list[Any] = []
+    call, generator = "reset", np.random.default_rng(0)
+    try:
+        episode, call = Episode(instance, codec, seed=0), "step"
+        while not episode.over and len(trace) < steps:
+            episode.step(codec.random_action(generator, episode.obs))
+            trace.append((episode.obs.tobytes(), episode.total_reward))
+    except Diverged:
+        pass  # that is a result, which the run records
+    except Exception as error:
+        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise UsageError(
+            f"env.id={task.id}: a trial of its {call} failed: {cause.rstrip('.')}. {_API}"
+        ) from None
+    return trace
+
+
+def _wrappers_remember(task: Task, first: list[Any], codec: Codec) -> bool:
+    """The same episode differed the second time. That may also be noise, or the simulator's own doing."""
+    with contextlib.closing(instance_of(task, 0)) as fresh:
+        if _trace(task, fresh, codec) != first:
+            return False
+    with contextlib.closing(instance_of(dataclasses.replace(task, wrappers=()), 0)) as bare:
+        action = bare.facts().action_space.sample()
+        once, again = ((bare.reset(0)[0], bare.step(action)[:2]) for _ in range(2))
+        return data_equivalence(once, again)
+
+
+def _wide_actions(task: Task, space: gym.Space) -> list[str]:
+    if not isinstance(space, gym.spaces.Box) or space.high.max() < 1e6:
+        return []
+    return [
+        f"env.id={task.id}: its actions reach {space.high.max():g}, and agents explore all of that range. "
+        "If the bound only stands for no limit, give the useful range instead."
+    ]

@@ -1,0 +1,65 @@
+"""The wrappers behind `env.action_repeat` and `env.action_masks`, and finding those that keep statistics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+# The keys of an `info` that are read
+MASK = "action_mask"
+SUCCESS = ("is_success", "success")
+
+
+class ActionRepeat(gym.Wrapper):
+    def __init__(self, env: gym.Env, times: int) -> None:
+        super().__init__(env)
+        self._times = times
+
+    def step(self, action: Any) -> Any:
+        total: Any = 0.0
+        for _ in range(self._times):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total = total + reward
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+class WithMask(gym.Wrapper):
+    """Puts the mask in the `info`, wherever the task gives it. None if it gives none."""
+
+    def _marked(self, observation: Any, info: Any) -> dict[str, Any]:
+        info = dict(info or {})
+        if info.get(MASK) is None and isinstance(observation, Mapping):
+            info[MASK] = observation.get(MASK)
+        if info.get(MASK) is None and self.env.has_wrapper_attr("action_masks"):
+            masks = self.env.get_wrapper_attr("action_masks")
+            info[MASK] = masks() if callable(masks) else masks
+        return info
+
+    def reset(self, **options: Any) -> Any:
+        observation, info = reset_result(self.env.reset(**options))
+        return observation, self._marked(observation, info)
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, reward, terminated, truncated, self._marked(observation, info)
+
+
+def reset_result(result: Any) -> tuple[Any, Any]:
+    """A bare observation of two numbers would unpack too."""
+    if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1] or {}, Mapping)):
+        raise TypeError(f"it returned a {type(result).__name__} that is not (observation, info)")
+    return result[0], result[1]
+
+
+def keeping_statistics(env: gym.Env) -> list[str]:
+    """The wrappers that hold a running mean and variance, as Gymnasium's two normalisers do."""
+    found = []
+    while isinstance(env, gym.Wrapper):
+        parts = [part for part in vars(env).values() if not isinstance(part, np.ndarray | np.generic)]
+        if any(all(hasattr(part, name) for name in ("mean", "var", "update")) for part in parts):
+            found.append(type(env).__name__)
+        env = env.env
+    return found

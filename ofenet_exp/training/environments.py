@@ -1,0 +1,61 @@
+"""A run's instances of its task: those that it trains on, and the one that it is evaluated on."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
+from ofenet_exp.envs.isolated import instance_of
+from ofenet_exp.envs.task import Task
+from ofenet_exp.errors import UsageError
+from ofenet_exp.training.evaluation import Evaluator
+
+
+class Environments:
+    """Where a simulator allows one instance on a machine, training and evaluation take turns."""
+
+    def __init__(
+        self,
+        env: Mapping[str, Any],
+        frames: int | None,
+        seed: int,
+        warn: Callable[[str], None],
+        on_evaluation_step: Callable[[], None],
+    ) -> None:
+        task, self._warn = Task.of(env), warn
+        self._in_turns = task.isolation == "turns"
+        building = derive_seed(seed, Stream.BUILDING)
+        instances = [instance_of(task, building) for _ in range(env["num_envs"])]
+        evaluation = instance_of(Task.of(env, evaluation=True), building)
+        with contextlib.ExitStack() as cleanup:
+            for instance in (*instances, evaluation):
+                cleanup.callback(instance.close)
+            facts = instances[0].facts()
+            self.codec = Codec.of(facts.observation_space, facts.action_space, frames, task.action_masks)
+            if not self._in_turns and len(instances) == 1:
+                try:
+                    evaluation.facts()
+                except UsageError:  # if it is not for being the second, it comes again below
+                    evaluation.close()
+                    self._in_turns = True
+            if self._in_turns:
+                instances[0].close()
+            self.evaluator = Evaluator(evaluation, self.codec, seed, on_evaluation_step)
+            (evaluation.close if self._in_turns else evaluation.forget)()
+            self.training = TrainingEnvs(instances, self.codec, seed)
+            self.close = cleanup.pop_all().close
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[Evaluator]:
+        if not self._in_turns:
+            yield self.evaluator
+            return
+        state = self.training.state_dict()
+        self.training.close()
+        yield self.evaluator
+        self.evaluator.env.close()
+        if not self.training.replay(state):
+            self._warn(
+                "Evaluation takes turns with training, whose episodes cannot be replayed, so it ends them."
+            )

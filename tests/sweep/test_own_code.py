@@ -1,0 +1,107 @@
+"""A run keeps the user's code, names what changes, and is reproduced without the project."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from support import launch, ofenet, start, statuses, train_here, wait_for, write_examples
+
+from ofenet_exp.cli import main
+from ofenet_exp.report.findings import analyse
+from ofenet_exp.runs.folder import find_runs
+
+# From the manual: a task, and an extractor in two files. Their conf/ is in the launch folder.
+WORDS = "env=slider agent=sac extractor=rollout device=cpu train.random_steps=30 train.eval_episodes=1"
+OWN = [*WORDS.split(), "extractor.pretrain_steps=5", "train.eval_every=20", "train.log_every=10"]
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.fixture
+def project(tmp_path):
+    write_examples("extending.md", tmp_path / "project")
+    return tmp_path / "project"
+
+
+def test_a_run_keeps_its_code_and_is_reproduced_in_an_empty_folder(tmp_path, project):
+    git = "git init -q && git add . && git -c user.name=a -c user.email=b commit -qm c && git rev-parse HEAD"
+    commit = subprocess.check_output(git, shell=True, cwd=project, text=True).strip()
+    edit(project / "layers.py", "0.1", "0.2")
+    assert launch(tmp_path, *OWN, "train.steps=50", cwd=project).returncode == 0
+    (run,) = find_runs(tmp_path)
+    (version,) = json.loads((run.path / "code/manifest.json").read_text())["versions"]
+    assert sorted(version["files"]) == ["layers.py", "rollout.py", "slider.py"]
+    assert version["git"] == {"commit": commit, "edited": ["layers.py"]}
+    assert version["installed"].keys() >= {"python", "torch", "hydra_core"}
+    assert "notes" not in run.status()
+
+    shutil.rmtree(project)
+    (empty := tmp_path / "empty").mkdir()
+    moved = shutil.move(run.path, tmp_path / "moved")
+    result = ofenet("reproduce", moved, "--out", "again", cwd=empty)
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "The metrics agree, bit for bit.")
+    assert result.stdout.index("layers.py") < result.stdout.index("Training in")
+    assert find_runs(empty)[0].policy_path.read_bytes() == (moved / "policy.safetensors").read_bytes()
+
+    edit(next(moved.glob("code/*/layers.py")), "0.2", "0.3")
+    assert main(["reproduce", str(moved), "--out", str(empty / "edited")]) == 2
+    assert not list(empty.glob("edited/*/seed0"))
+
+
+def test_metrics_that_do_not_come_again_are_named(tmp_path, capsys):
+    run = train_here(tmp_path, stop_after=100)
+    edit(run.metrics_path, '"eval/return": -', '"eval/return": -1')
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 1
+    assert "The metrics differ: at step 30, eval/return was -1" in capsys.readouterr().out
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 2
+    assert main(["reproduce", str(run.sweep), "--out", str(tmp_path / "other")]) == 2
+
+
+@pytest.mark.slow
+def test_a_run_with_a_pretrained_extractor_is_reproduced_without_its_source(tmp_path):
+    source = train_here(tmp_path / "source")
+    run = train_here(tmp_path, f"extractor.pretrained='{source.path}'", "seed=1")
+    shutil.rmtree(source.path)
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 0
+
+
+@pytest.mark.slow
+def test_an_edit_is_named_at_launch_in_status_and_in_the_report(tmp_path, project):
+    assert launch(tmp_path, *OWN, "train.steps=40", cwd=project).returncode == 0
+    edit(project / "layers.py", "0.1", "0.5")
+    printed = launch(tmp_path, *OWN, "train.steps=40", "seed=1", cwd=project).stdout
+    assert "note: layers.py has changed since 1 stored run trained" in printed.partition("Plan:")[0]
+    for text in (ofenet("status", tmp_path).stdout, " ".join(analyse([tmp_path / "default"]).caveats)):
+        assert "layers.py differs between runs" in text
+        assert "rollout.py" not in text
+
+    assert launch(tmp_path, *OWN, "train.steps=60", cwd=project).returncode == 0
+    run = find_runs(tmp_path)[0]
+    assert "layers.py changed between the run's start and its resumption at step 40." in run.status()["notes"]
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 0
+
+
+@pytest.mark.slow
+def test_a_running_run_keeps_to_its_code_and_a_queued_one_names_the_edit(tmp_path, project):
+    (gate := tmp_path / "gate").touch()
+    edit(
+        project / "rollout.py",
+        "    def update(self, batch):\n",
+        "    def update(self, batch):\n"
+        + f"        while __import__('os').path.exists({str(gate)!r}):\n            pass\n",
+    )
+    with start(tmp_path, *OWN, "train.steps=60", "seed=0,1", "launcher.workers=1", cwd=project) as launcher:
+        wait_for(lambda: any(status["state"] == "running" for status in statuses(tmp_path)))
+        edit(project / "slider.py", "-abs(self.position[0])", "1.0")
+        gate.unlink()
+        launcher.communicate(timeout=120)
+    running, queued = statuses(tmp_path)
+    assert (running["return"] < 0, running.get("notes")) == (True, None)
+    assert (queued["return"], queued["notes"]) == (
+        50,
+        ["slider.py changed after the launch, and the run trained with the changed file."],
+    )
