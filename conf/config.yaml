@@ -14,6 +14,7 @@ seed: 0
 device: auto
 threads: 1
 backend: auto
+deterministic: true
 dry_run: false
 rerun: none
 

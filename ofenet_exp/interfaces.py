@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
-from annotated_types import Ge, Gt, Le, MinLen
+from annotated_types import Ge, Gt, Le, MaxLen, MinLen
 from torch import Tensor, nn
 
 from ofenet_exp.modes import in_mode, learning_in_training_mode
@@ -22,7 +22,11 @@ Size = Annotated[int, Ge(1)]
 Rate = Annotated[float, Gt(0)]
 Fraction = Annotated[float, Ge(0), Le(1)]
 NotNegative = Annotated[float, Ge(0)]
-Widths = Annotated[Sequence[Size], MinLen(1)]
+Widths = Annotated[Sequence[Annotated[Size, Le(65_536)]], MinLen(1), MaxLen(100)]
+# Far above what people train with, so that a slip is refused before it takes all the memory or a year.
+Several = Annotated[Size, Le(1_000)]
+Many = Annotated[Size, Le(100_000)]
+BatchSize = Annotated[Size, Le(10_000_000)]
 # For `**settings: Inherited`: the constructor also takes the settings of its base class.
 Inherited = Annotated[Any, "inherited"]
 # A setting that came after its class was released. At its default, a run keeps its folder's hash.
@@ -157,6 +161,11 @@ class Extractor(_Configurable):
         return settings.get("frame_stack", 1) if cls.reads_images else None
 
     @staticmethod
+    def footprint(settings: Settings, spaces: Spaces) -> tuple[int, int]:
+        """Roughly: how many features it gives, and the bytes that it takes while it learns."""
+        return spaces.obs_size - spaces.pixels, 0
+
+    @staticmethod
     def check_warm_up(settings: Settings, random_steps: int) -> str | None:
         """Why so few random steps will not do, and the remedy."""
         if random_steps or not settings.get("pretrain_steps"):
@@ -211,6 +220,11 @@ class Agent(_Configurable):
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
         """The size of the agent's buffer after this many steps."""
+        return 0
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        """Roughly what its networks, their optimisers and one update's batches take."""
         return 0
 
     @staticmethod

@@ -61,7 +61,11 @@ def tiny(agent, extractor):
 def task(discrete, extractor):
     if discrete:
         return ["env=catch" if extractor == "cnn" else "env=cartpole"]
-    return ["env=gym", "env.id=toy_envs:Painted-v0"] if extractor == "cnn" else ["env=pendulum"]
+    return (
+        ["env=gym", "env.id=toy_envs:Painted-v0", "env.isolation=none"]
+        if extractor == "cnn"
+        else ["env=pendulum"]
+    )
 
 
 def plan(root, *overrides, source=None):

@@ -8,7 +8,7 @@ from annotated_types import Ge
 from torch import Tensor
 
 from ofenet_exp.agents.dqn import DQN
-from ofenet_exp.interfaces import Extractor, Inherited, Settings, Setup, Spaces
+from ofenet_exp.interfaces import Extractor, Inherited, Many, Settings, Setup, Spaces
 
 
 def project(returns: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ class C51(DQN):
         extractor: Extractor,
         *,
         categorical: bool = True,
-        atoms: Annotated[int, Ge(2)] = 101,
+        atoms: Annotated[Many, Ge(2)] = 101,
         v_min: float = -100.0,
         v_max: float = 100.0,
         **settings: Inherited,

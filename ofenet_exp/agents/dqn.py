@@ -22,17 +22,21 @@ from ofenet_exp.buffers.priorities import Priorities
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
     Batch,
+    BatchSize,
     Extractor,
     Fraction,
+    Many,
     Metrics,
     Rate,
     Settings,
     Setup,
+    Several,
     Size,
     Spaces,
     Transition,
     Widths,
 )
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.q_network import GreedyPolicy
 from ofenet_exp.nets.targets import frozen_copy
 
@@ -54,7 +58,7 @@ class DQN(OffPolicy):
         double: bool = False,
         dueling: bool = False,
         noisy: bool = False,
-        n_step: Size = 1,
+        n_step: Several = 1,
         prioritized: bool = False,
         priority_exponent: Fraction = 0.5,
         priority_correction: Fraction = 0.4,
@@ -62,10 +66,10 @@ class DQN(OffPolicy):
         final_epsilon: Fraction = 0.05,
         epsilon_steps: Size = 100_000,
         train_every: Size = 4,
-        updates: Size = 1,
+        updates: Many = 1,
         target_every: Size = 1_000,
         hidden: Widths = (256, 256),
-        batch_size: Size = 32,
+        batch_size: BatchSize = 32,
         buffer_size: Size = 1_000_000,
         gamma: Fraction = 0.99,
         reward_scale: Rate = 1.0,
@@ -110,6 +114,12 @@ class DQN(OffPolicy):
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
         stored = min(settings["buffer_size"], steps)
         return ReplayBuffer.bytes_for(spaces, stored) + 8 * stored * settings["prioritized"]
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        rows, quantiles = settings["batch_size"], settings.get("quantiles", 1)
+        outputs = spaces.action_size * settings.get("atoms", quantiles)
+        return mlp_bytes([features, *settings["hidden"], outputs], rows) + 16 * rows * quantiles**2
 
     @property
     def epsilon(self) -> float:

@@ -15,6 +15,7 @@ from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.rollout import Rollout
 from ofenet_exp.interfaces import (
     Agent,
+    BatchSize,
     Extractor,
     Fraction,
     Metrics,
@@ -26,6 +27,7 @@ from ofenet_exp.interfaces import (
     Transition,
     Widths,
 )
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.mlp import tanh_mlp
 from ofenet_exp.nets.normalizer import Normalizer
 from ofenet_exp.nets.stochastic import StochasticPolicy
@@ -71,7 +73,7 @@ class OnPolicy(Agent):
         setup: Setup,
         extractor: Extractor,
         *,
-        rollout_steps: Size = 2048,
+        rollout_steps: BatchSize = 2048,
         gamma: Fraction = 0.99,
         gae_lambda: Fraction = 0.95,
         hidden: Widths = (64, 64),
@@ -111,6 +113,10 @@ class OnPolicy(Agent):
         """As with OFENet, and with one environment's rollout."""
         replayed = 0 if spaces.image else min(settings["buffer_size"], steps)
         return ReplayBuffer.bytes_for(spaces, replayed) + Rollout.bytes_for(spaces, settings["rollout_steps"])
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        return 2 * mlp_bytes([features, *settings["hidden"], spaces.action_size], settings["rollout_steps"])
 
     @staticmethod
     def steps_before_learning(settings: Settings, num_envs: int) -> int:

@@ -4,7 +4,7 @@ import torch
 
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
 from ofenet_exp.agents.shared import value_parameters
-from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Size
+from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Several, Size
 
 
 class PPO(OnPolicy):
@@ -14,7 +14,7 @@ class PPO(OnPolicy):
         extractor: Extractor,
         *,
         clip: Rate = 0.2,
-        epochs: Size = 10,
+        epochs: Several = 10,
         batch_size: Size = 64,
         entropy_weight: NotNegative = 0.0,
         value_weight: Rate = 0.5,

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ofenet_exp.agents.dqn import DQN
-from ofenet_exp.interfaces import Extractor, Inherited, Setup, Size
+from ofenet_exp.interfaces import Extractor, Inherited, Many, Setup
 
 
 def quantile_losses(quantiles: Tensor, targets: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ def quantile_losses(quantiles: Tensor, targets: Tensor) -> Tensor:
 
 class QRDQN(DQN):
     def __init__(
-        self, setup: Setup, extractor: Extractor, *, quantiles: Size = 200, **settings: Inherited
+        self, setup: Setup, extractor: Extractor, *, quantiles: Many = 200, **settings: Inherited
     ) -> None:
         self.head = {"outputs": quantiles}
         super().__init__(setup, extractor, **settings)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
-from annotated_types import Ge, Gt, Lt
+from annotated_types import Ge, Gt, Le, Lt
 from torch import Tensor, nn
 
 from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
@@ -12,6 +12,7 @@ from ofenet_exp.agents.q_bias import normalised_q_bias
 from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
     Batch,
+    BatchSize,
     Count,
     Extractor,
     Fraction,
@@ -20,11 +21,13 @@ from ofenet_exp.interfaces import (
     Rate,
     Settings,
     Setup,
+    Several,
     Size,
     Spaces,
     Widths,
 )
 from ofenet_exp.nets.ensemble import CriticEnsemble
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
 from ofenet_exp.nets.targets import follow, frozen_copy
 
@@ -47,24 +50,24 @@ class REDQ(OffPolicy):
         setup: Setup,
         extractor: Extractor,
         *,
-        n_critics: Size = 10,
+        n_critics: Several = 10,
         n_target_critics: Size = 2,
-        utd: Size = 20,
+        utd: Several = 20,
         actor_value: Literal["mean", "min"] = "mean",
         hidden: Widths = (256, 256),
         dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
         layer_norm: bool = False,
-        batch_size: Size = 256,
+        batch_size: BatchSize = 256,
         buffer_size: Size = 1_000_000,
         gamma: Fraction = 0.99,
         tau: Annotated[Fraction, Gt(0)] = 0.005,
-        n_step: Size = 1,
+        n_step: Several = 1,
         reward_scale: Rate = 1.0,
         alpha: Rate = 1.0,
         learn_alpha: bool = True,
         alpha_lr: Rate = 3e-4,
         target_entropy: float | Literal["auto"] = "auto",
-        q_bias_episodes: Count = 0,
+        q_bias_episodes: Annotated[Count, Le(100_000)] = 0,
         normalize_features: AddedSwitch = False,
     ) -> None:
         super().__init__()
@@ -95,6 +98,12 @@ class REDQ(OffPolicy):
             "n_target_critics": f"M cannot exceed N, and agent.n_critics={settings['n_critics']}. "
             "Lower agent.n_target_critics or raise agent.n_critics."
         }
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        widths, rows = [features + spaces.action_size, *settings["hidden"]], settings["batch_size"]
+        encoded = 4 * settings["utd"] * rows * 2 * sum(widths)  # all of a step's batches at once
+        return (settings["n_critics"] + 1) * mlp_bytes(widths, rows) + encoded
 
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:

@@ -10,7 +10,21 @@ from torch import Tensor
 
 from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
-from ofenet_exp.interfaces import Batch, Extractor, Fraction, Metrics, Rate, Setup, Size, Widths
+from ofenet_exp.interfaces import (
+    Batch,
+    BatchSize,
+    Extractor,
+    Fraction,
+    Metrics,
+    Rate,
+    Settings,
+    Setup,
+    Several,
+    Size,
+    Spaces,
+    Widths,
+)
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.targets import follow, frozen_copy
 
@@ -40,15 +54,15 @@ class SoftQ(OffPolicy):
         setup: Setup,
         extractor: Extractor,
         *,
-        value_samples: Size = 16,
-        particles: Annotated[int, Ge(4)] = 32,
+        value_samples: Several = 16,
+        particles: Annotated[Several, Ge(4)] = 32,
         hidden: Widths = (200, 200),
-        batch_size: Size = 64,
+        batch_size: BatchSize = 64,
         buffer_size: Size = 1_000_000,
         gamma: Fraction = 0.99,
         tau: Annotated[Fraction, Gt(0)] = 1.0,
         target_every: Size = 1_000,
-        n_step: Size = 1,
+        n_step: Several = 1,
         reward_scale: Rate = 10.0,
         actor_lr_share: Rate = 0.1,
         normalize_features: AddedSwitch = False,
@@ -66,6 +80,14 @@ class SoftQ(OffPolicy):
         self.target = frozen_copy(self.policy.critic)
         self.actor_optimizer = setup.optimizer(self.policy.sampler.parameters())
         self.critic_optimizer = setup.optimizer(value_parameters(self.policy.critic, extractor))
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        rows, particles = settings["batch_size"], settings["particles"]
+        widths = [features + spaces.action_size, *settings["hidden"]]
+        return (
+            2 * mlp_bytes(widths, rows * max(particles, settings["value_samples"])) + 4 * rows * particles**2
+        )
 
     def draw(self, z: Tensor, samples: int) -> Tensor:
         return self.policy.unsquashed(z, torch.randn(len(z), samples, self.action_size, device=self.device))

@@ -11,6 +11,7 @@ from ofenet_exp.agents.off_policy import AddedSwitch, OffPolicy, normalized_span
 from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
 from ofenet_exp.interfaces import (
     Batch,
+    BatchSize,
     Extractor,
     Fraction,
     Metrics,
@@ -18,6 +19,7 @@ from ofenet_exp.interfaces import (
     Rate,
     Settings,
     Setup,
+    Several,
     Size,
     Spaces,
     Transition,
@@ -25,6 +27,7 @@ from ofenet_exp.interfaces import (
 )
 from ofenet_exp.nets.deterministic import DeterministicPolicy
 from ofenet_exp.nets.ensemble import CriticEnsemble
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.targets import follow, frozen_copy
 
 _OU_THETA = 0.15
@@ -39,18 +42,18 @@ class TD3(OffPolicy):
         setup: Setup,
         extractor: Extractor,
         *,
-        n_critics: Size = 2,
+        n_critics: Several = 2,
         policy_delay: Size = 2,
         target_noise: NotNegative = 0.2,
         target_noise_clip: Rate = 0.5,
         exploration: Literal["gaussian", "ou"] = "gaussian",
         exploration_noise: NotNegative = 0.1,
         hidden: Widths = (400, 300),
-        batch_size: Size = 100,
+        batch_size: BatchSize = 100,
         buffer_size: Size = 1_000_000,
         gamma: Fraction = 0.99,
         tau: Annotated[Fraction, Gt(0)] = 0.005,
-        n_step: Size = 1,
+        n_step: Several = 1,
         reward_scale: Rate = 1.0,
         actor_lr_share: Rate = 1.0,
         normalize_features: AddedSwitch = False,
@@ -72,6 +75,11 @@ class TD3(OffPolicy):
         self.target_actor, self.targets = frozen_copy(self.policy.actor), frozen_copy(self.critics)
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
         self.critic_optimizer = setup.optimizer(value_parameters(self.critics, extractor))
+
+    @staticmethod
+    def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
+        widths = [features + spaces.action_size, *settings["hidden"]]
+        return (settings["n_critics"] + 1) * mlp_bytes(widths, settings["batch_size"])
 
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:

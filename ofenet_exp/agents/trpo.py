@@ -8,7 +8,7 @@ from torch.distributions import kl_divergence
 
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
 from ofenet_exp.agents.shared import value_parameters
-from ofenet_exp.interfaces import Extractor, Inherited, Metrics, Rate, Setup, Size
+from ofenet_exp.interfaces import Extractor, Inherited, Metrics, Rate, Setup, Several, Size
 
 _SHRINK, _TRIES = 0.8, 10
 _SOLVED = 1e-10
@@ -35,9 +35,9 @@ class TRPO(OnPolicy):
         extractor: Extractor,
         *,
         max_kl: Rate = 0.01,
-        cg_iterations: Size = 10,
+        cg_iterations: Several = 10,
         damping: Rate = 0.1,
-        epochs: Size = 5,
+        epochs: Several = 5,
         batch_size: Size = 128,
         **settings: Inherited,
     ) -> None:

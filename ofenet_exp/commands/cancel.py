@@ -39,17 +39,19 @@ def _stop_local_launchers(sweep: Path) -> bool:
 
 def _cancel_jobs(sweep: Path) -> str | None:
     """Waits for the jobs to save and leave the queue. Returns what went wrong, if anything did."""
-    deadline, trouble = time.monotonic() + _WAIT_SECONDS, "some jobs are still ending"
+    deadline, trouble, pause = time.monotonic() + _WAIT_SECONDS, "some jobs are still ending", 0.6
     while (queue := submissions.look(sweep)).live:
         if time.monotonic() > deadline:
             return trouble
         # Each time round, since a job may requeue itself just as it is cancelled.
-        if arrays := {job.array for job in queue.live if job.state != "COMPLETING"}:
+        waiting = [job for job in queue.live if job.state != "COMPLETING"]
+        for cluster in {job.cluster for job in waiting}:
+            arrays = {job.array for job in waiting if job.cluster == cluster}
             try:
-                scheduler.call("scancel", *sorted(arrays))
+                scheduler.call("scancel", *scheduler.on(cluster), *sorted(arrays))
             except scheduler.SlurmError as error:
                 trouble, deadline = str(error), min(deadline, time.monotonic() + 5)
-        time.sleep(1)
+        time.sleep(pause := min(1.5 * pause, 5))
     return queue.error
 
 

@@ -20,11 +20,11 @@ def run_sweep(source: ConfigSource, words: list[str], multirun: bool) -> int:
     with Display([planned.run for planned in plan.runs]) as plan.watcher:
         if (exit_status := launch(plan, launcher)) is not None:
             return exit_status
-    statuses, report = conclude(plan)
+    statuses, succeeded, report = conclude(plan)
     names = tables.arm_names(statuses)
     print(f"\n{tables.arm_table(statuses, names)}\n", *tables.footnotes(statuses, names), sep="\n")
     print(f"Report: {report}" if isinstance(report, Path) else f"No report was written: {report}")
-    return 0 if all(status["state"] == "finished" for status in statuses.values()) else 1
+    return 0 if succeeded else 1
 
 
 def _cost(plan: Plan, at_once: int) -> str:

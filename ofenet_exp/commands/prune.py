@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     runs, freed = find_runs(args.path), []
     for run in runs:
-        if lock := run.lock():
+        if run.exists() and (lock := run.lock()):
             with lock:
                 if run.recorded_status()["state"] == "finished":
                     freed.append(run.prune())

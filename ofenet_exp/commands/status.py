@@ -22,7 +22,7 @@ def _records(statuses: tables.Statuses) -> list[dict[str, Any]]:
     return [
         {"path": str(run.path), "arm": names[run.arm], "seed": run.seed, "log": str(run.log_path)}
         | empty
-        | status
+        | {key: value for key, value in status.items() if key not in ("checksum", "checksums")}
         | {"stalled_s": stalled_seconds(status)}
         for run, status in statuses.items()
     ]

@@ -16,9 +16,14 @@ RUN_HEADER = ("run", "state", "step", "return", "steps/s", "left")
 ARM_HEADER = ["arm", "step", "mean final return", "std", "seeds", "left out"]
 
 
+def _is_labelled(status: Status) -> bool:
+    """A damaged run may be another arm's."""
+    return "label" in status and status["state"] != "damaged"
+
+
 def arm_names(statuses: Statuses) -> dict[str, str]:
     """For each arm's folder, a name that no other has."""
-    arms = {run.arm: Arm.of_status(status) for run, status in statuses.items() if "label" in status}
+    arms = {run.arm: Arm.of_status(status) for run, status in statuses.items() if _is_labelled(status)}
     names, tasks = name_arms(arms), name_tasks(arms)
     if len(set(tasks.values())) > 1:
         names = {folder: f"{tasks[folder]} {name}" for folder, name in names.items()}
@@ -100,7 +105,7 @@ def footnotes(statuses: Statuses, names: Mapping[str, str]) -> list[str]:
     """Each failure with its cause and log, and what runs have noted about themselves."""
     lines = []
     for run, status in statuses.items():
-        if status["state"] in ("failed", "diverged"):
+        if status["state"] in ("failed", "diverged", "damaged"):
             lines.append(trouble(run, status, names))
         elif status["state"] == "interrupted" and os.path.exists(status.get("job_log", "")):
             lines.append(

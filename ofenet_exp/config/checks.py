@@ -3,14 +3,21 @@
 import functools
 import json
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ofenet_exp.config import dotted_keys
-from ofenet_exp.config.classes import SECTIONS, section_signature, stored_names, target_class, unhashed_keys
+from ofenet_exp.config.checked import MOST_BYTES, Checked
+from ofenet_exp.config.classes import (
+    SECTIONS,
+    class_of,
+    section_signature,
+    stored_names,
+    unhashed_keys,
+)
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.keys import KeyChecker
@@ -19,27 +26,13 @@ from ofenet_exp.config.schema import OPTIMIZER_TYPES
 from ofenet_exp.config.widen import count_parameters, matching_widths
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
-from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import flatten
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import blueprint_of, part_of
-from ofenet_exp.training.policy_file import policy_path
+from ofenet_exp.training.policy_file import check_policy_of, policy_path
 
 _STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
-
-
-def _class_of(group: str, config: Config) -> Any:
-    return target_class(group, str(config[group]["_target_"]))
-
-
-@dataclass(frozen=True)
-class Checked:
-    config: Config
-    spaces: Spaces
-
-    def storage_bytes(self, steps: int | None = None) -> int:
-        steps = self.config["train"]["steps"] if steps is None else steps
-        return _class_of("agent", self.config).storage_bytes(self.config["agent"], self.spaces, steps)
 
 
 class Checker:
@@ -63,6 +56,8 @@ class Checker:
         if problems := run.root_problems():
             raise UsageError(*problems)
         assert spaces is not None
+        if problem := Checked(config, spaces).memory_problem(MOST_BYTES, "the limit for a run"):
+            raise UsageError(problem)
         _note_a_run_that_never_learns(config, run)
         if source is not None:
             _link_pretrained(str(source), config, spaces, run)
@@ -79,7 +74,7 @@ class Checker:
     def _check_with_classes(self, config: Config, run: KeyChecker) -> Spaces | None:
         """Each class judges its own settings, once their types are right."""
         sound = [name for name in ("agent", "extractor", "optim", "launcher") if _is_sound(name, config, run)]
-        extractor: Any = _class_of("extractor", config) if "extractor" in sound else None
+        extractor: Any = class_of("extractor", config) if "extractor" in sound else None
         frames = extractor and extractor.frames_read(config["extractor"])
         spaces = self._pairing.check(config, frames, run) if {"id", "kwargs"} <= set(config["env"]) else None
         for name in ("agent", "extractor"):
@@ -87,7 +82,7 @@ class Checker:
                 _check_and_resolve(name, config, spaces, run)
         if "optim" in sound:
             self._check_optimizer(config["optim"], run)
-        check_device = "launcher" in sound and getattr(_class_of("launcher", config), "check_device", None)
+        check_device = "launcher" in sound and getattr(class_of("launcher", config), "check_device", None)
         if check_device and "device" in config and (reason := check_device(config["device"])):
             run.refuse("device", config["device"], reason)
         random_steps = config["train"].get("random_steps")
@@ -143,7 +138,7 @@ def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
         except UsageError as error:
             run.problems[f"{name}._target_"] = str(error)
             continue
-        for key in _class_of(name, settings).auto_from_preset if name in ("agent", "extractor") else ():
+        for key in class_of(name, settings).auto_from_preset if name in ("agent", "extractor") else ():
             if str(section.get(key)).lower() == "auto" and key in preset:
                 section[key] = preset[key]
         config[name] = run.check(name, section, signature)
@@ -169,7 +164,7 @@ def _is_sound(name: str, config: Config, run: KeyChecker) -> bool:
 
 
 def _check_and_resolve(name: str, config: Config, spaces: Spaces, run: KeyChecker) -> None:
-    kind, values = _class_of(name, config), section_signature(name, config[name]).defaults | config[name]
+    kind, values = class_of(name, config), section_signature(name, config[name]).defaults | config[name]
     for key, reason in kind.check(values, spaces).items():
         run.refuse(f"{name}.{key}", values.get(key), reason)
     resolved = kind.resolve(values, spaces)
@@ -185,7 +180,7 @@ def _check_and_resolve(name: str, config: Config, spaces: Spaces, run: KeyChecke
 
 def _note_a_run_that_never_learns(config: Config, run: KeyChecker) -> None:
     steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
-    collected = _class_of("agent", config).steps_before_learning(config["agent"], config["env"]["num_envs"])
+    collected = class_of("agent", config).steps_before_learning(config["agent"], config["env"]["num_envs"])
     if steps <= random_steps:
         run.notes.append(f"train.steps={steps} ends within the {random_steps} random steps: no agent learns.")
     elif steps < (first_update := random_steps + collected):
@@ -199,7 +194,9 @@ def _link_pretrained(source: str, config: Config, spaces: Spaces, run: KeyChecke
         run.notes.append(f"extractor.pretrained does not apply to extractor={choice}, and is ignored there.")
         return
     try:
-        path = policy_path(Path(source).expanduser()).resolve()
+        path = policy_path(given := Path(source).expanduser()).resolve()
+        if given.is_dir():
+            check_policy_of(Run(given))
     except UsageError as error:
         raise UsageError(f"extractor.pretrained={source}: {error}") from None
     pretrained.check_fit(extractor, config["extractor"], path)

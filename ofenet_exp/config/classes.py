@@ -46,6 +46,10 @@ def target_class(group: str, path: str) -> Any:
     return found
 
 
+def class_of(group: str, config: Config) -> Any:
+    return target_class(group, str(config[group]["_target_"]))
+
+
 @functools.cache
 def _built_signature(group: str, path: str) -> Signature:
     signature = signature_of(target_class(group, path), BUILT[group][1])

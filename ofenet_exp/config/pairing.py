@@ -74,6 +74,9 @@ class Pairing:
         if env.get("action_masks") is True and not spaces.masked:
             run.refuse("env.action_masks", True, f"{env_id} gives no mask of discrete actions. Use auto.")
         env["action_masks"] = spaces.masked
+        if spaces.masked and env.get("action_repeat", 1) > 1:
+            remedy = "Repeat it in a wrapper that knows the rules, or add env.action_masks=false."
+            run.refuse("env.action_repeat", env["action_repeat"], f"the mask may forbid the repeat. {remedy}")
         if env.get("isolation") == "turns" and env.get("num_envs", 1) > 1:
             run.refuse("env.isolation", "turns", "it allows one instance at a time. Add env.num_envs=1.")
         has = "multi-discrete" if spaces.choices else "discrete" if spaces.discrete else "continuous"

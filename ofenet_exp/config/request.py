@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from omegaconf import OmegaConf
 
 from ofenet_exp.config import dotted_keys
-from ofenet_exp.config.checks import Checked, Checker, drop_adams_options
+from ofenet_exp.config.checked import Checked
+from ofenet_exp.config.checks import Checker, drop_adams_options
 from ofenet_exp.config.classes import BUILT, section_signature
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import compose_drafts

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le, Lt, MinLen
 from pydantic import AfterValidator
 
-from ofenet_exp.interfaces import ADDED, Count, NotNegative, Rate, Size
+from ofenet_exp.interfaces import ADDED, Count, Many, NotNegative, Rate, Size
 from ofenet_exp.tracking.settings import project_name
 
 
@@ -46,8 +46,9 @@ class TopLevel:
     device: Annotated[str, AfterValidator(_device)] = "auto"
     threads: Annotated[Size, Le(1024)] = 1
     backend: Literal["auto", "autograd", "cuda_graph"] = "auto"
+    deterministic: bool = True
     dry_run: bool = False
-    rerun: Literal["none", "diverged", "all"] = "none"
+    rerun: Literal["none", "diverged", "damaged", "all"] = "none"
     tensorboard: bool = False
 
 
@@ -59,18 +60,18 @@ class Env:
     name: Annotated[Text | None, ADDED] = None
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: Annotated[list[Annotated[Any, AfterValidator(_wrapper)]], ADDED] = ()  # type: ignore[assignment]
-    action_repeat: Annotated[Size, ADDED] = 1
+    action_repeat: Annotated[Many, ADDED] = 1
     action_masks: Annotated[bool | Literal["auto"], ADDED] = False
     isolation: Annotated[Literal["auto", "turns", "none"], ADDED] = "auto"
 
 
 @dataclass
 class Train:
-    steps: Size
+    steps: Annotated[Size, Le(10**12)]
     random_steps: Count
     eval_every: Size
     checkpoint_every: Size
-    eval_episodes: Size = 10
+    eval_episodes: Many = 10
     log_every: Size = 1000
 
 

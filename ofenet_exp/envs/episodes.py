@@ -46,13 +46,13 @@ class Episode:
         self.total_reward = 0.0
         self.over = False
         observation, self._info = env.reset(seed=seed)
-        self.obs = self._flatten(observation)
+        self.obs = self.opening = self._flatten(observation)
 
     @property
     def success(self) -> float | None:
-        """As the latest `info` has it."""
+        """As the latest `info` has it. Of several goals, all have to be met."""
         given = [key for key in SUCCESS if (self._info or {}).get(key) is not None]
-        return _number(given[0], self._info[given[0]]) if given else None
+        return float(np.asarray(self._info[given[0]]).all()) if given else None
 
     def _flatten(self, observation: Any, previous: np.ndarray | None = None) -> np.ndarray:
         if observation is None:

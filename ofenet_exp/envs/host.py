@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import ctypes
 import faulthandler
-import importlib
 import os
 import random
 import signal
@@ -14,13 +13,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ofenet_exp.envs.instance import Instance
-from ofenet_exp.envs.isolated import SHOW_STACK
+from ofenet_exp.envs.isolated import SHOW_STACK, Line
 from ofenet_exp.envs.wrappers import MASK, SUCCESS
 from ofenet_exp.errors import TaskFailed, UsageError
 from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
@@ -31,16 +30,36 @@ _FOR_THE_WORKER = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
 _LAST_SECONDS = 3.0
 
 
-def _seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+class _GlobalGenerators:
+    """Seeds Python's, NumPy's and torch's. As an import hook, it seeds a torch that comes later."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed(seed)
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(seed)
+
+    def find_spec(self, name: str, *where: Any) -> ModuleSpec | None:
+        if name != "torch" or not (spec := PathFinder.find_spec(name)) or not spec.loader:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_seed(module: Any) -> None:
+            execute(module)
+            module.manual_seed(self._seed)
+
+        spec.loader.exec_module = execute_and_seed  # type: ignore[method-assign]
+        return spec
 
 
-def _answer(instance: Instance, method: str, arguments: tuple) -> Any:
+def _answer(instance: Instance, generators: _GlobalGenerators, method: str, arguments: tuple) -> Any:
     if method == "reset":
-        _seed_global_generators(*arguments)
+        instance.env  # noqa: B018 - built first, so that its constructor always draws from the same seed
+        generators.seed(*arguments)
     result = getattr(instance, method)(*arguments)
     if method not in ("reset", "step"):
         return result
@@ -55,7 +74,7 @@ def _sendable(error: BaseException) -> UsageError:
     return sent  # type: ignore[return-value]
 
 
-def _serve(line: Connection) -> None:
+def _serve(line: Line) -> None:
     faulthandler.enable()
     faulthandler.register(SHOW_STACK)
     os.register_at_fork(after_in_child=line.close)  # or a simulator's child would hide its parent's death
@@ -66,16 +85,12 @@ def _serve(line: Connection) -> None:
     os.chdir(folder)
     user_modules.watch(pinned)
     instance, method = Instance(task), None
-    if module := task.id.rpartition(":")[0]:  # it may import torch, which has to be seeded too
-        _seed_global_generators(seed)
-        with contextlib.suppress(Exception):  # building the task meets the error again, and explains it
-            importlib.import_module(module)
-    _seed_global_generators(seed)
+    sys.meta_path.insert(0, generators := _GlobalGenerators(seed))
     try:
         while method != "close":
             method, arguments = line.recv()
             try:
-                line.send((_answer(instance, method, arguments), None, user_modules.imported))
+                line.send((_answer(instance, generators, method, arguments), None, user_modules.imported))
             except (Exception, SystemExit) as error:
                 line.send((None, _sendable(error), user_modules.imported))
             user_modules.imported.clear()
@@ -96,7 +111,7 @@ def _keep(line: int, leash: int, output: int, errors: int) -> None:
         os.close(source)
     for descriptor in (line, leash):
         os.set_inheritable(descriptor, False)
-    instance = _fork(lambda: _serve(Connection(line)), closing=leash)
+    instance = _fork(lambda: _serve(Line(line)), closing=leash)
     os.close(line)
 
     def follow_leash() -> None:

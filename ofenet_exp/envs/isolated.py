@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import functools
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -24,6 +25,12 @@ from ofenet_exp.runs.provenance import import_path
 
 SHOW_STACK = signal.SIGUSR1
 _CLOSE_SECONDS = 20.0
+
+
+class Line(Connection):
+    def send(self, message: Any) -> None:
+        """Plainly: torch teaches multiprocessing's pickler to share a tensor's memory instead."""
+        self.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
 def instance_of(task: Task, seed: int) -> Instance:
@@ -67,7 +74,7 @@ class IsolatedInstance(Instance):
         (line, far_line), (self._leash, far_leash) = socket.socketpair(), socket.socketpair()
         with far_line, far_leash:
             socket.send_fds(_nursery()[1], [b"!"], [far_line.fileno(), far_leash.fileno(), 1, 2])
-        self._line = Connection(line.detach())
+        self._line = Line(line.detach())
         self._pid = self._line.recv()
         surroundings = dict(os.environ), os.getcwd(), [os.path.abspath(path) for path in sys.path]
         self._line.send((self.task, self._seed, *surroundings, user_modules.imported))
@@ -85,7 +92,7 @@ class IsolatedInstance(Instance):
         except (EOFError, ConnectionError):
             raise TaskFailed(f"the task's process {self._end()} during {method}") from None
         self._waiting = False
-        user_modules.imported.update(modules)
+        user_modules.add_from_task(modules)
         if error:
             raise error
         return result

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import torch
-from annotated_types import Le, MinLen
+from annotated_types import Le, MaxLen, MinLen
 from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Extractor, Settings, Setup, Size, Spaces
+from ofenet_exp.nets.footprint import mlp_bytes
 
 Layers = Sequence[tuple[Size, Size, Size]]  # the channels, kernel and stride of each
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
@@ -35,7 +36,7 @@ class CNN(Extractor):
         setup: Setup,
         *,
         frame_stack: Annotated[Size, Le(64)] = 4,
-        convolutions: Annotated[Layers, MinLen(1)] | Literal["auto"] = "auto",
+        convolutions: Annotated[Layers, MinLen(1), MaxLen(100)] | Literal["auto"] = "auto",
     ) -> None:
         super().__init__()
         layers, (channels, height, width) = _layers_for(convolutions, setup.spaces), setup.spaces.image
@@ -59,6 +60,16 @@ class CNN(Extractor):
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         return {"convolutions": list(map(list, _layers_for(settings["convolutions"], spaces)))}
+
+    @staticmethod
+    def footprint(settings: Settings, spaces: Spaces) -> tuple[int, int]:
+        layers, (channels, height, width) = _layers_for(settings["convolutions"], spaces), spaces.image
+        inputs = [channels * spaces.frames, *(layer[0] for layer in layers)]
+        taken = sum(
+            mlp_bytes([n * kernel**2, outputs], 0)
+            for n, (outputs, kernel, _) in zip(inputs, layers, strict=False)
+        )
+        return inputs[-1] * _side_after(height, layers) * _side_after(width, layers), taken
 
     def encode(self, obs: Tensor) -> Tensor:
         z = self.net(obs[:, : self._pixels].unflatten(-1, self._shape) / 255).flatten(1)

@@ -1,13 +1,28 @@
 """OFENet (Ota et al. 2020): wide features, learned by predicting the next observation."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
+from annotated_types import Le
 from torch import Tensor, nn
 
 from ofenet_exp.extractors.branches import DenseBranch, MLPBranch, ResidualBranch
-from ofenet_exp.interfaces import Batch, Count, Extractor, Metrics, Rate, Settings, Setup, Size, Spaces
+from ofenet_exp.interfaces import (
+    Batch,
+    BatchSize,
+    Count,
+    Extractor,
+    Many,
+    Metrics,
+    Rate,
+    Settings,
+    Setup,
+    Several,
+    Size,
+    Spaces,
+)
+from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.mlp import linear
 
 _ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
@@ -19,15 +34,15 @@ class OFENet(Extractor):
         self,
         setup: Setup,
         *,
-        layers: Size = 8,
-        units: Size = 30,
+        layers: Several = 8,
+        units: Many = 30,
         batch_norm: bool = True,
         activation: Literal["silu", "relu"] = "silu",
         target_dim: Size | Literal["auto", "all"] = "all",
         lr: Rate = 3e-4,
-        batch_size: Size = 256,
+        batch_size: BatchSize = 256,
         pretrain_steps: Count = 10_000,
-        updates_per_step: Count = 1,
+        updates_per_step: Annotated[Count, Le(1_000)] = 1,
         block: Literal["dense", "mlp", "resnet"] = "dense",
         aux_loss: bool = True,
     ) -> None:
@@ -74,6 +89,15 @@ class OFENet(Extractor):
             unused = {"pretrain_steps": 0, "updates_per_step": 0, "batch_size": 256, "lr": 3e-4}
             return {**unused, "target_dim": spaces.obs_size}
         return {} if isinstance(settings["target_dim"], int) else {"target_dim": spaces.obs_size}
+
+    @staticmethod
+    def footprint(settings: Settings, spaces: Spaces) -> tuple[int, int]:
+        added, rows = settings["layers"] * settings["units"], settings["batch_size"]
+        widths = range(spaces.obs_size, spaces.obs_size + 2 * added, settings["units"])
+        outputs = (settings["units"] if settings["block"] == "dense" else width for width in widths)
+        return spaces.obs_size + 2 * added, sum(
+            mlp_bytes(layer, rows) for layer in zip(widths, outputs, strict=True)
+        )
 
     def encode(self, obs: Tensor) -> Tensor:
         return self.state_branch(obs)

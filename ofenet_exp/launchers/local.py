@@ -1,10 +1,14 @@
 """A bounded pool of worker processes on this machine."""
 
 import contextlib
+import math
+import resource
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import BinaryIO, Literal
+from typing import Literal
+
+import psutil
 
 from ofenet_exp.interfaces import Size
 from ofenet_exp.launchers import worker
@@ -13,11 +17,18 @@ from ofenet_exp.launchers.plan import Plan, PlannedRun, Watcher
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
 from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import ACTIVE, Run, stalled_seconds
-from ofenet_exp.text import size
+from ofenet_exp.runs.run_lock import RunLock
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 60.0
 _SLURM_POLL_SECONDS = 2.0
+
+
+def memory_for_one_run(machine: Machine) -> int:
+    """Under `ulimit -v`, a worker's libraries take as much of the address space as this process's do."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    room = math.inf if limit == resource.RLIM_INFINITY else limit - psutil.Process().memory_info().vms
+    return int(min(machine.memory, room))
 
 
 class LocalLauncher:
@@ -38,17 +49,15 @@ class LocalLauncher:
     def check(self, plan: Plan) -> Iterator[str]:
         """The reasons why this launcher cannot run the plan."""
         for planned in plan.pending:
-            if (needed := planned.checked.storage_bytes()) > self.machine.memory:
-                yield (
-                    f"train.steps={planned.config['train']['steps']}: the agent's buffer would need "
-                    f"{size(needed)}, and this machine has {size(self.machine.memory)} of memory. Lower "
-                    "train.steps, or the buffer's size (agent.buffer_size)."
-                )
+            if problem := planned.checked.memory_problem(
+                memory_for_one_run(self.machine), "this machine's memory"
+            ):
+                yield problem
 
     def at_once(self, plan: Plan) -> int:
         if isinstance(self._workers, int):
             return min(self._workers, len(plan.pending))
-        needs = ((p.config["threads"], p.checked.storage_bytes(), p.config["device"]) for p in plan.pending)
+        needs = ((p.config["threads"], p.checked.memory_bytes(), p.config["device"]) for p in plan.pending)
         return min(*(self.machine.runs_that_fit(*need) for need in needs), len(plan.pending))
 
     def launch(self, plan: Plan) -> int | None:
@@ -130,7 +139,7 @@ class Pool:
         if self._in_slurm and not self._jobs:
             self._watcher.say("Waiting for runs that are in SLURM. Ctrl-C leaves them there.", once=True)
 
-    def _start(self, planned: PlannedRun, lock: BinaryIO) -> WorkerProcess:
+    def _start(self, planned: PlannedRun, lock: RunLock) -> WorkerProcess:
         planned.enqueue(launcher=self._launcher)
         load = Counter(job.gpu for job in self._jobs)
         gpu = min(self._machine.gpus_for(planned.config["device"]), key=load.__getitem__, default=None)

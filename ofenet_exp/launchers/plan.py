@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from ofenet_exp.config.checks import Checked
+from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.study import Study
+from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import locks
 from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import arm_label, task_settings
 from ofenet_exp.text import counted
 
-Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "in SLURM"]
+Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "damaged", "in SLURM"]
 
 
 class Watcher:
@@ -40,6 +41,7 @@ class PlannedRun:
     step: int = 0  # where it stands
     replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
     code_at_launch: dict[str, Any] | None = None  # the time, and the digests of the user's files
+    mends: bool = False  # a finished run whose config or policy has to be written again
 
     @property
     def config(self) -> Config:
@@ -62,13 +64,34 @@ class PlannedRun:
                 if self.run.recorded_status().get("uid") == self.replaces:
                     self.run.set_aside()
 
+    def _freeze(self, steps: int | None = None) -> str:
+        """The config and the status share a uid, so either tells whose the other is."""
+        uid = self.run.recorded_status().get("uid")
+        with contextlib.suppress(UsageError):
+            uid = uid or self.run.config()["origin"].get("uid")
+        config = {key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")}
+        config["origin"] = config["origin"] | {"uid": uid or uuid.uuid4().hex[:16]}
+        config["train"] = config["train"] | ({"steps": steps} if steps else {})
+        self.run.freeze(config)
+        return config["origin"]["uid"]
+
+    def mend(self) -> None:
+        if not (lock := self.run.lock_if_idle()):
+            return
+        with lock:
+            if self.action == "resumed":
+                self.run.mark("interrupted", "its policy was damaged")
+            else:
+                self._freeze(self.run.recorded_status().get("steps"))
+
     def enqueue(self, **owner: Any) -> None:
         """Freeze the settings and mark the run as queued by its owner. The caller holds the run's lock."""
-        self.run.freeze({key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")})
+        uid = self._freeze()
         self.run.log_path.touch()
         self.run.mark(
             "queued",
-            uid=self.run.recorded_status().get("uid") or uuid.uuid4().hex[:16],
+            uid=uid,
+            owner={"arm": self.run.arm, "seed": self.config["seed"]},
             env=self.config["env"]["id"],
             # As text where strict JSON has no such number, as for inf.
             label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
@@ -95,7 +118,7 @@ class Plan:
 
     @property
     def pending(self) -> list[PlannedRun]:
-        return [planned for planned in self.runs if planned.action not in ("finished", "diverged")]
+        return [planned for planned in self.runs if planned.action not in ("finished", "diverged", "damaged")]
 
     def claim_folders(self) -> None:
         """Another launcher may have typed a new arm differently, and made its folder under another label."""

@@ -6,10 +6,11 @@ import signal
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from ofenet_exp.launchers import worker
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
+from ofenet_exp.runs.run_lock import RunLock
 from ofenet_exp.text import duration
 
 
@@ -38,7 +39,7 @@ class WorkerProcess:
     def __init__(
         self,
         run: Run,
-        lock: BinaryIO,
+        lock: RunLock,
         threads: int,
         gpu: str | None,
         *options: str,
@@ -74,6 +75,8 @@ class WorkerProcess:
         """How the run ended, recorded here if the worker could not. `forgive` makes a failure resumable."""
         with self._lock, self.process:
             status = self.run.recorded_status()
+            if not self._lock.is_ours():
+                return {**status, "state": "interrupted", "reason": "another node has taken it over"}
             if status["state"] in ("queued", "running"):
                 reason = (
                     "it was killed before it had saved"

@@ -21,6 +21,7 @@ from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import STALL_SECONDS, Run
 from ofenet_exp.runs.provenance import import_path
+from ofenet_exp.runs.run_lock import lease_of
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # SLURM sends it to every process of a job; it is for the job's supervisor to act on.
@@ -80,13 +81,15 @@ class StallWatch:
     def __init__(self) -> None:
         self._armed_at, self._patience = -math.inf, float(STALL_SECONDS)
 
-    def beat(self) -> None:
+    def beat(self) -> bool:
+        """True once a second."""
         if (waited := time.monotonic() - self._armed_at) < 1:
-            return
+            return False
         if self._patience < waited < math.inf:  # it was only slow, and may be so every time
             self._patience = 2 * waited
         self._armed_at = time.monotonic()
         faulthandler.dump_traceback_later(self._patience)
+        return True
 
 
 def _check_gpu(run: Run, device: str, expected: bool) -> None:
@@ -107,7 +110,7 @@ def _check_gpu(run: Run, device: str, expected: bool) -> None:
 def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> int:
     """Train, record how it ended, and return the exit status. The caller holds the run's lock."""
     try:
-        config = run.config()
+        config, lease = run.config(), lease_of(run.path)
         sys.path.append(config["origin"]["workdir"])
         with quick_imports():
             from ofenet_exp.training.session import train  # slow, so after the handlers are in place
@@ -116,7 +119,8 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
         watch = StallWatch()
 
         def stop_reason() -> str | None:
-            watch.beat()
+            if watch.beat() and (holder := lease_of(run.path)) and holder != lease:
+                os._exit(_EXIT_STATUS["interrupted"])  # the folder is another node's now, so nothing is saved
             return stop.reason
 
         user_modules.watch()

@@ -43,7 +43,10 @@ def analyse(
     paths = list({path.resolve(): path for path in paths}.values())
     files = [path for path in paths if not path.is_dir()]
     runs = [run for path in paths if path.is_dir() for run in find_runs(path)]
-    trials, caveats, choices = read_runs(runs), [], []
+    (trials, damaged), choices = read_runs(runs), []
+    if damaged and not (trials or files):
+        raise UsageError(*damaged)
+    caveats = [f"Left out: {cause}" for cause in damaged]
     for path in files:
         found, notes = read_scores(path)
         trials += found

@@ -1,25 +1,66 @@
 """A run's checkpoints: the newest, and the one before it in case the newest is damaged."""
 
 import contextlib
+import functools
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import safetensors
 from torch import Tensor
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.rows import Rows
-from ofenet_exp.runs.folder import Run
+from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.identity import arm_hash
 from ofenet_exp.runs.row_store import RowStore
 from ofenet_exp.runs.state_file import Damaged, pack, read_state, unpack, write_state
 
 
+class ForeignCheckpoint(UsageError):
+    def __init__(self, path: Path, whose: str) -> None:
+        super().__init__(
+            f"{path} belongs to another run, {whose}. Put this run's own checkpoints back, or delete that "
+            "folder and start the run afresh with rerun=all."
+        )
+
+
 class Checkpoints:
-    def __init__(self, run: Run, warn: Callable[[str], None]) -> None:
-        self._run, self._warn = run, warn
+    def __init__(self, run: Run, warn: Callable[[str], None], config: Config | None = None) -> None:
+        self._run, self._warn, self._config = run, warn, config
         self._stores: dict[str, RowStore] = {}
         self._number = 0
         self._files: set[str] = set()  # of the newest good checkpoint
+
+    @functools.cached_property
+    def _owner(self) -> dict[str, Any]:
+        config = self._config or self._run.config()
+        return {
+            "seed": config["seed"],
+            "arm": arm_hash(config),
+            "uid": self._run.recorded_status().get("uid"),
+        }
+
+    def _check_owner(self, path: Path, owner: Mapping[str, Any] | None) -> None:
+        """An arm's hash changes when its class gains a setting, and the uid when the status is lost."""
+        if owner and (
+            owner["seed"] != self._owner["seed"]
+            or not {("arm", owner["arm"]), ("uid", owner["uid"] or "")} & self._owner.items()
+        ):
+            raise ForeignCheckpoint(path, f"seed {owner['seed']} of the arm {owner['arm']}")
+
+    def check_owners(self) -> None:
+        """From the headers alone. What is damaged is left to `load`."""
+        for path in self._stored():
+            with contextlib.suppress(safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError):
+                with safetensors.safe_open(path, "pt") as file:
+                    owner = json.loads(file.metadata()["owner"])
+                try:
+                    self._check_owner(path, owner)
+                except ForeignCheckpoint:
+                    with contextlib.suppress(Damaged):
+                        self._check_owner(path, read_state(path)[2])
 
     def _store(self, name: str) -> RowStore:
         return self._stores.setdefault(name, RowStore(self._run.replay_path, name, self._warn))
@@ -39,7 +80,7 @@ class Checkpoints:
 
         tensors: dict[str, Tensor] = {}
         try:
-            write_state(path, pack(state, "state", tensors, save_rows), tensors)
+            write_state(path, pack(state, "state", tensors, save_rows), tensors, self._owner)
         except OSError:
             self._discard_uncommitted(files)  # on a full disk, leave room to record the failure
             raise
@@ -85,6 +126,8 @@ class Checkpoints:
             self._files |= RowStore.files(index)
             return self._store(index["name"]).load(index)
 
-        state = unpack(*read_state(path), load_rows)
+        structure, tensors, owner = read_state(path)
+        self._check_owner(path, owner)
+        state = unpack(structure, tensors, load_rows)
         self._number = int(path.stem)
         return state

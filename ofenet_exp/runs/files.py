@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ofenet_exp.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def check_format(found: object, path: Path) -> None:

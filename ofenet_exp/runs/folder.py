@@ -8,13 +8,14 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import yaml
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import launchers, locks, submissions
+from ofenet_exp.runs import integrity, launchers, run_lock, submissions
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
+from ofenet_exp.runs.run_lock import RunLock
 
 Config = dict[str, Any]
 Status = dict[str, Any]
@@ -24,9 +25,22 @@ ACTIVE = ("queued", "running")
 UNFINISHED = (*ACTIVE, "interrupted")
 SET_ASIDE = "_set_aside"
 STALL_SECONDS = 30
+_BAD_STATUS = "status.json is damaged"
 _SEED_FOLDER = re.compile(r"seed(\d+)")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+@dataclass(frozen=True)
+class Damage:
+    cause: str
+    mendable: bool  # from the settings of a launch, and the checkpoints
+
+    def __str__(self) -> str:
+        remedy = (
+            "Launching it again mends it" if self.mendable else "Restore it, or launch with rerun=damaged"
+        )
+        return f"{self.cause}. {remedy}"
 
 
 @dataclass(frozen=True)
@@ -70,38 +84,68 @@ class Run:
         return self.checkpoints_path / "replay"
 
     def exists(self) -> bool:
-        return (self.path / "config.yaml").is_file()
+        return os.path.isfile(self.path / "config.yaml") or os.path.isfile(self.path / "status.json")
 
     def config(self) -> Config:
         path = self.path / "config.yaml"
         try:
-            config = yaml.load(path.read_bytes(), _Loader)
+            config = yaml.load(content := path.read_bytes(), _Loader)
         except (OSError, yaml.YAMLError) as error:
             raise UsageError(f"Cannot read {path}: {error}. Launching the run again rewrites it.") from error
         if not isinstance(config, dict) or "format" not in config:
             raise UsageError(f"{path} is not a run's config. Launching the run again rewrites it.")
         check_format(config.pop("format"), path)
+        if not integrity.config_is_whole(content):
+            raise UsageError(f"{path} was edited or cut short. Launching the run again rewrites it.")
         return config
 
     def freeze(self, config: Config) -> None:
         text = yaml.dump({"format": FORMAT, **config}, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-        write_atomically(self.path / "config.yaml", text.encode(), durable=False)
+        write_atomically(self.path / "config.yaml", integrity.sealed_config(text.encode()), durable=False)
 
     def recorded_status(self) -> Status:
         """status.json as it was written, whether or not its writer still lives."""
         path = self.path / "status.json"
         try:
-            status = json.loads(path.read_bytes())
-            status["state"], status["step"]
-        except FileNotFoundError:
+            fault = integrity.status_fault(status := json.loads(path.read_bytes()))
+        except (FileNotFoundError, NotADirectoryError):
             return {"format": FORMAT, "state": "interrupted", "step": 0, "reason": "it has not started"}
-        except (ValueError, TypeError, KeyError):
-            return {"format": FORMAT, "state": "interrupted", "step": 0, "reason": "status.json is damaged"}
+        except (ValueError, OSError) as error:
+            status, fault = None, getattr(error, "strerror", None) or "it is not JSON"
+        if fault:
+            return {"format": FORMAT, "state": "interrupted", "step": 0, "reason": f"{_BAD_STATUS}: {fault}"}
         check_format(status.get("format"), path)
         return status
 
-    def status(self) -> Status:
-        """The status as it is now: a run whose worker, launcher or SLURM job has gone is `interrupted`."""
+    def damage(self, status: Status, thorough: bool = False) -> Damage | None:
+        """What is wrong with the files of a run that nobody is training."""
+        if link := next(
+            (p for p in (self.path.parent, self.path) if p.is_symlink() and not p.exists()), None
+        ):
+            return Damage(f"{link} is a link to {os.readlink(link)}, which is missing", mendable=False)
+        try:
+            config = (self.path / "config.yaml").read_bytes()
+        except OSError:
+            config = b""
+        whole = integrity.config_is_whole(config)
+        fault = integrity.foreign(self.path, status, config if whole else b"")
+        if fault := fault or integrity.metrics_fault(self.metrics_path, status, thorough):
+            return Damage(fault, mendable=False)
+        if (status.get("reason") or "").startswith(_BAD_STATUS):
+            return Damage(status["reason"], mendable=True)
+        return None if whole else Damage("config.yaml is missing, edited or cut short", mendable=True)
+
+    def status(self, thorough: bool = False) -> Status:
+        """As it is now, which may be `damaged`. `thorough` reads all the metrics to see."""
+        status = self._live_status()
+        if status["state"] in ACTIVE or not (damage := self.damage(status, thorough)):
+            return status
+        if self.recorded_status().get("updated") != status.get("updated"):
+            return self.status(thorough)  # it was taken up again between the two looks
+        return {**status, "state": "damaged", "reason": str(damage), "return": None}
+
+    def _live_status(self) -> Status:
+        """A run whose worker, launcher or SLURM job has gone is `interrupted`."""
         status = self.recorded_status()
         launcher = status.get("launcher")
         if status.get("slurm") and status["state"] in UNFINISHED:
@@ -113,12 +157,13 @@ class Run:
         else:
             now = {**status, "state": "interrupted", "reason": "its launcher went away"}
         if now["state"] == "interrupted" and self.recorded_status() != status:
-            return self.status()  # it ended, or was taken up again, between the two looks
+            return self._live_status()  # it ended, or was taken up again, between the two looks
         return now
 
     def update(self, *, durable: bool = False, **fields: Any) -> None:
         status = {**self.recorded_status(), **fields, "format": FORMAT, "updated": round(time.time(), 3)}
-        text = json.dumps(status, indent=1, allow_nan=False) + "\n"
+        status = json.loads(json.dumps(status, allow_nan=False))  # as it will be read
+        text = json.dumps({**status, "checksum": integrity.status_checksum(status)}, indent=1) + "\n"
         write_atomically(self.path / "status.json", text.encode(), durable=durable)
 
     def mark(self, state: State, reason: str | None = None, **fields: Any) -> None:
@@ -130,22 +175,22 @@ class Run:
         if text not in notes:
             self.update(notes=[*notes, text])
 
-    def lock(self, wait_s: float = 0.0) -> BinaryIO | None:
+    def lock(self, wait_s: float = 0.0) -> RunLock | None:
         self.path.mkdir(parents=True, exist_ok=True)
-        return locks.acquire(self.path / ".lock", wait_s)
+        return RunLock.acquire(self.path, wait_s)
 
-    def lock_if_idle(self, wait_s: float = 1.0) -> BinaryIO | None:
+    def lock_if_idle(self, wait_s: float = 1.0) -> RunLock | None:
         """The lock, unless a launcher or a SLURM job has the run queued or running."""
         while True:
             before = self.recorded_status()
-            if self.status()["state"] in ACTIVE or not (lock := self.lock(wait_s)):
+            if self._live_status()["state"] in ACTIVE or not (lock := self.lock(wait_s)):
                 return None
             if self.recorded_status() == before:
                 return lock
             lock.close()
 
     def is_locked(self) -> bool:
-        return locks.is_held(self.path / ".lock")
+        return run_lock.is_held(self.path)
 
     def set_aside(self) -> Path:
         """Move the folder to where launches and reports do not look."""
@@ -157,9 +202,9 @@ class Run:
     def prune(self) -> int:
         """Delete the stored replay buffer; returns the bytes freed."""
         freed = sum(file.stat().st_size for file in self.replay_path.glob("*"))
-        self.update(pruned=True, durable=True)
         if self.replay_path.exists():
-            shutil.rmtree(self.replay_path)
+            shutil.rmtree(self.replay_path.resolve())
+        self.update(pruned=True, durable=True)  # only now is there room, on a full disk
         return freed
 
 
@@ -174,15 +219,28 @@ def find_runs(path: Path) -> list[Run]:
     if not path.is_dir():
         raise UsageError(f"{path} is not a folder. Give a sweep's folder, such as multirun/default.")
     path = Path(os.path.abspath(path))
-    if (path / "status.json").is_file() and Run(path).exists():
+    if all((path / name).is_file() for name in ("status.json", "config.yaml")) or _is_run(path):
         return [Run(path)]
-    runs = []
-    for parent, folders, _ in os.walk(path):
-        seeds = {name for name in folders if _SEED_FOLDER.fullmatch(name)}
-        found = [run for name in seeds if (run := Run(Path(parent, name))).exists()]
+    runs, seen = [], {os.path.realpath(folder) for folder in (path, *path.parents)}
+    for parent, folders, files in os.walk(path, followlinks=True):
+        found = [Run(Path(parent, name)) for name in folders if _is_run(Path(parent, name))]
+        for link in (Path(parent, name) for name in files if os.path.islink(Path(parent, name))):
+            if not link.exists() and (_SEED_FOLDER.fullmatch(link.name) or integrity.hash_in(link.name)):
+                found.append(Run(link if _SEED_FOLDER.fullmatch(link.name) else link / "seed0"))
         runs += sorted(found, key=lambda run: run.seed)
         skipped = {SET_ASIDE, submissions.FOLDER, *(run.path.name for run in found)}
-        folders[:] = sorted(name for name in folders if name not in skipped and not name.startswith("."))
+        inner = [name for name in folders if name not in skipped and not name.startswith(".")]
+        folders.clear()
+        # A folder counts once, and under its own name rather than a link's.
+        for name in sorted(inner, key=lambda name: os.path.islink(Path(parent, name))):
+            if (real := os.path.realpath(Path(parent, name))) not in seen:
+                seen.add(real)
+                folders.append(name)
+        folders.sort()
     if not runs:
         raise UsageError(f"There are no runs in {path}. Give a sweep's folder, such as multirun/default.")
     return runs
+
+
+def _is_run(path: Path) -> bool:
+    return bool(_SEED_FOLDER.fullmatch(path.name)) and Run(path).exists()

@@ -9,7 +9,7 @@ from typing import Any
 GROUPS = ("env", "agent", "extractor", "optim")
 # How, where and for how long a run is trained; `origin` records the command that asked for it.
 _NOT_IDENTITY = re.compile(
-    r"(seed|root|name|device|threads|backend|dry_run|rerun|train\.steps|train\.checkpoint_every"
+    r"(seed|root|name|device|threads|backend|deterministic|dry_run|rerun|train\.steps|train\.checkpoint_every"
     r"|env\.name|extractor\.pretrained\.path|(launcher|wandb|tensorboard|origin)(\..*)?)"
 )
 _LABEL_LENGTH = 100

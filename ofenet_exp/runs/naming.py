@@ -1,5 +1,6 @@
 """Short names for arms and their tasks, from just the settings that tell them apart."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 from ofenet_exp.runs.identity import GROUPS, arm_label, arm_settings, is_task_setting, show, task_settings
 
 Key = TypeVar("Key", bound=Hashable)
+# An argument goes by its own name, unless a setting of ours has that one.
+_PREFIX = re.compile(r"^env\.(kwargs\.(?!(id|action_repeat|action_masks|wrappers|isolation|eval_kwargs)\b))?")
 _METHOD_GROUPS = tuple(group for group in GROUPS if group != "env")
 
 
@@ -39,10 +42,8 @@ def name_tasks(arms: Mapping[Key, Arm]) -> dict[Key, str]:
         settings_given = sorted({name for task in tasks.values() for name in task})
         differing = [name for name in settings_given if len({task.get(name) for task in tasks.values()}) > 1]
         for key, task in tasks.items():
-            words = (f"{name}={task[name]}" for name in differing if name in task)
-            names[key] = " ".join(
-                [title, *(word.removeprefix("env.").removeprefix("kwargs.") for word in words)]
-            )
+            words = (f"{_PREFIX.sub('', name)}={task[name]}" for name in differing if name in task)
+            names[key] = " ".join([title, *words])
     return {key: names[key] for key in arms}
 
 

@@ -1,6 +1,8 @@
 """SLURM's commands, and what its queue holds. Nothing here needs `sacct`."""
 
+import contextlib
 import os
+import re
 import subprocess
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -48,6 +50,7 @@ class Job:
     state: str
     reason: str
     time_left: str
+    cluster: str | None = None  # where it is not this machine's
 
     @property
     def id(self) -> str:
@@ -72,13 +75,25 @@ def seconds(duration: str) -> int | None:
         return None
 
 
-def _squeue(selection: str) -> list[Job]:
+def on(cluster: str | None) -> list[str]:
+    """The option that sends a command to that cluster. It needs accounting, so the local one goes unnamed."""
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def local_cluster() -> str | None:
+    with contextlib.suppress(SlurmError):
+        if match := re.search(r"^ClusterName\s*=\s*(\S+)", call("scontrol", "show", "config"), re.MULTILINE):
+            return match[1]
+    return None
+
+
+def _squeue(*selection: str, cluster: str | None = None) -> list[Job]:
     flags = ("--noheader", "--all", "--array", "--states=all", "--format=%j|%F|%K|%T|%L|%r")
     jobs = []
-    for line in call("squeue", *flags, selection).splitlines():
+    for line in call("squeue", *flags, *selection, *on(cluster)).splitlines():
         if len(fields := line.strip().split("|", 5)) == 6:
             name, array, tasks, state, time_left, reason = fields
-            jobs += [Job(name, array, task, state, reason, time_left) for task in _indices(tasks)]
+            jobs += [Job(name, array, task, state, reason, time_left, cluster) for task in _indices(tasks)]
     return jobs
 
 
@@ -93,9 +108,9 @@ def _indices(tasks: str) -> Sequence[int]:
     ]
 
 
-def jobs_named(names: Collection[str]) -> list[Job]:
-    """Includes those that ended in the last few minutes."""
-    return _squeue(f"--name={','.join(names)}") if names else []
+def jobs_named(names: Collection[str], user: int | None, cluster: str | None) -> list[Job]:
+    """Includes those that ended in the last few minutes. Without the user, squeue fetches everybody's."""
+    return _squeue(f"--name={','.join(names)}", *[f"--user={user}"] * (user is not None), cluster=cluster)
 
 
 def job_with_id(array: str, task: int) -> Job:

@@ -14,8 +14,7 @@ from torch import Tensor
 from ofenet_exp.rows import Rows
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 
-_BLANK_CHECKSUM = b'"checksum":"00000000"'
-_DIGITS = slice(len(_BLANK_CHECKSUM) - 9, len(_BLANK_CHECKSUM) - 1)
+_LABEL = b'"checksum":"'
 
 
 class Damaged(Exception):
@@ -61,23 +60,32 @@ def unpack(value: Any, tensors: Mapping[str, Tensor], unpack_rows: Callable[[Any
     return value
 
 
-def write_state(path: Path, structure: Any, tensors: dict[str, Tensor]) -> None:
-    metadata = {"format": str(FORMAT), "checksum": "00000000", "structure": json.dumps(structure)}
-    content = safetensors.torch.save(tensors, metadata)
-    at = content.index(_BLANK_CHECKSUM)
-    view, digits = memoryview(content), b"%08x" % zlib.crc32(content)
-    write_atomically(path, view[: at + _DIGITS.start], digits, view[at + _DIGITS.stop :])
+def write_state(path: Path, structure: Any, tensors: dict[str, Tensor], owner: Mapping[str, Any]) -> None:
+    described = {"structure": json.dumps(structure), "owner": json.dumps(owner)}
+    content = safetensors.torch.save(tensors, {"format": str(FORMAT), "checksum": "00000000", **described})
+    write_sealed(path, content, _LABEL)
 
 
-def read_state(path: Path) -> tuple[Any, dict[str, Tensor]]:
-    content = path.read_bytes()
-    try:
-        at = content.index(_BLANK_CHECKSUM[: _DIGITS.start])
-        stored = int(content[at : at + len(_BLANK_CHECKSUM)][_DIGITS], 16)
-    except ValueError:
-        raise Damaged(f"{path} has no checksum") from None
-    if zlib.crc32(content[: at + _DIGITS.start] + b"00000000" + content[at + _DIGITS.stop :]) != stored:
+def write_sealed(path: Path, content: bytes, label: bytes) -> None:
+    """Writes a CRC-32 of the whole in place of the eight zeros that follow `label`."""
+    at, view = content.index(label) + len(label), memoryview(content)
+    write_atomically(path, view[:at], b"%08x" % zlib.crc32(content), view[at + 8 :])
+
+
+def check_seal(path: Path, content: bytes, label: bytes) -> None:
+    if (at := content.find(label) + len(label)) < len(label):
+        raise Damaged(f"{path} has no checksum")
+    if b"%08x" % zlib.crc32(content[:at] + b"00000000" + content[at + 8 :]) != content[at : at + 8]:
         raise Damaged(f"{path} does not match its checksum")
+
+
+def read_state(path: Path) -> tuple[Any, dict[str, Tensor], dict[str, Any] | None]:
+    """The structure, its tensors, and whose they are, which format 1 does not say."""
+    check_seal(path, content := path.read_bytes(), _LABEL)
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
     check_format(int(metadata["format"]), path)
-    return json.loads(metadata["structure"]), safetensors.torch.load(content)
+    return (
+        json.loads(metadata["structure"]),
+        safetensors.torch.load(content),
+        json.loads(metadata.get("owner", "null")),
+    )

@@ -7,6 +7,7 @@ which is on disk before `sbatch` is called: an id would be lost with a killed su
 import contextlib
 import json
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 FOLDER = "_slurm"
 UNKNOWN, VANISHED = "UNKNOWN", "VANISHED"
 # An old answer errs on the safe side, since a job that has gone stays gone.
-_FRESH_SECONDS = 5.0
+_FRESH_SECONDS, _LONGEST_FRESH_SECONDS = 5.0, 60.0
 _TURN_SECONDS = 600
 
 
@@ -78,8 +79,13 @@ def turn(sweep: Path, say: Callable[[str], None]) -> Iterator[BinaryIO]:
         yield lock
 
 
+def is_busy(sweep: Path) -> bool:
+    """Whether some process has its `turn`."""
+    return locks.is_held(sweep / FOLDER / ".lock")
+
+
 class Queue:
-    """A sweep's jobs at one moment, from one call of `squeue`. `error` says why there was no answer."""
+    """A sweep's jobs at one moment, from one `squeue` for each cluster. `error` says why one failed."""
 
     def __init__(self, sweep: Path, names: set[str]) -> None:
         self._sweep = sweep
@@ -88,14 +94,32 @@ class Queue:
         self._submitting = {name for name in self.names if locks.is_held(self._submission(name).lock_path)}
         self._records = {name: self._submission(name).read() for name in self.names}
         self._copied = {name for name, record in self._records.items() if self._is_copied(record)}
-        self.error: str | None = None
-        try:
-            jobs = scheduler.jobs_named(sorted(self.names - self._copied))
-        except scheduler.SlurmError as error:
-            jobs, self.error = [], str(error)
+        self._errors: dict[str, str] = {}
+        jobs = self._ask({name: self._records[name].get("cluster") for name in self.names - self._copied})
+        # On a file system that two clusters share, the other's jobs have not vanished.
+        unseen = self.names - self._copied - self._errors.keys() - {job.name for job in jobs}
+        records = {name: self._records[name] for name in unseen if not self._records[name].get("cluster")}
+        if homes := {name: record["home"] for name, record in records.items() if record.get("home")}:
+            here = scheduler.local_cluster()
+            jobs += self._ask({name: home for name, home in homes.items() if home != here})
         self._jobs = {(job.name, job.task): job for job in sorted(jobs, key=lambda job: not job.ended)}
         self.live = [job for job in jobs if not job.ended]
         self.taken_at = time.monotonic()
+
+    def _ask(self, clusters: dict[str, str | None]) -> list[scheduler.Job]:
+        places, jobs = defaultdict(list), []
+        for name, cluster in sorted(clusters.items()):
+            places[self._records[name].get("user"), cluster].append(name)
+        for place, names in places.items():
+            try:
+                jobs += scheduler.jobs_named(names, *place)
+            except scheduler.SlurmError as error:
+                self._errors |= dict.fromkeys(names, str(error))
+        return jobs
+
+    @property
+    def error(self) -> str | None:
+        return next(iter(self._errors.values()), None)
 
     def _submission(self, name: str) -> Submission:
         return Submission(self._sweep / FOLDER / name)
@@ -120,8 +144,8 @@ class Queue:
         as_recorded = waiting if status["state"] == "interrupted" else status
         if name in self._copied:
             gone = "its job trains the sweep that this one was copied from"
-        elif self.error:
-            return {**as_recorded, "job_state": UNKNOWN, "job_reason": self.error}
+        elif name in self._errors:
+            return {**as_recorded, "job_state": UNKNOWN, "job_reason": self._errors[name]}
         elif job and job.state in ("RUNNING", "COMPLETING"):
             return as_recorded
         elif job and not job.ended:
@@ -138,17 +162,25 @@ class Queue:
 
 
 _latest: dict[Path, Queue] = {}
+_watched_since: dict[Path, float] = {}
 
 
 def look(sweep: Path, *names: str) -> Queue:
     """Asks SLURM now, about the sweep's submissions and these. Later calls of `join` share the answer."""
     known = _latest[sweep].names if sweep in _latest else set()
+    _watched_since.setdefault(sweep, time.monotonic())
     _latest[sweep] = Queue(sweep, known.union(names))
     return _latest[sweep]
 
 
+def _is_stale(sweep: Path, queue: Queue) -> bool:
+    """The longer a sweep is watched, the less often the cluster's controller is asked."""
+    fresh = min(_FRESH_SECONDS + (queue.taken_at - _watched_since[sweep]) / 10, _LONGEST_FRESH_SECONDS)
+    return time.monotonic() - queue.taken_at > fresh
+
+
 def join(sweep: Path, status: dict[str, Any]) -> dict[str, Any]:
     name, queue = status["slurm"]["submission"], _latest.get(sweep)
-    if not queue or name not in queue.names or time.monotonic() - queue.taken_at > _FRESH_SECONDS:
+    if not queue or name not in queue.names or _is_stale(sweep, queue):
         queue = look(sweep, name)
     return queue.join(status)

@@ -1,19 +1,24 @@
 """The user's own modules that this process imports, exactly as it read them."""
 
 import hashlib
+import os
+import re
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
 from ofenet_exp.runs.provenance import PACKAGE
 
-_NOT_THE_USERS = tuple(
-    f"{path}/" for path in (PACKAGE, Path(__file__).parents[1], sysconfig.get_path("stdlib"))
-)
+_OURS = tuple(f"{path}/" for path in (PACKAGE, Path(__file__).parents[1], sysconfig.get_path("stdlib")))
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
+# Where a module of the task's process is kept, if the worker has another of the same name
+_OF_THE_TASK = "of-the-task"
+# `ofenet reproduce` names a folder here, whose modules win even over an entry that the code adds to the path.
+STORED_PROJECT = "OFENET_STORED_PROJECT"
 
 
 class Source(NamedTuple):
@@ -25,6 +30,7 @@ class Source(NamedTuple):
 # By the file's place under an import root, such as `models/encoder.py`.
 imported: dict[str, Source] = {}
 _pinned: dict[str, bytes] = {}
+_stored_roots: list[str] = []
 
 
 def digest_of(content: bytes) -> str:
@@ -33,6 +39,18 @@ def digest_of(content: bytes) -> str:
 
 def digests() -> dict[str, str]:
     return {name: source.digest for name, source in sorted(imported.items())}
+
+
+def add_from_task(sources: Mapping[str, Source]) -> None:
+    for name, source in sources.items():
+        taken = imported.get(name, source).path != source.path
+        imported[f"{_OF_THE_TASK}/{name}" if taken else name] = source
+
+
+def _add(name: str, source: Source) -> None:
+    earlier, imported[name] = imported.get(name), source
+    if earlier and earlier.path != source.path:
+        add_from_task({name: earlier})
 
 
 def _file_name(module: str, path: str) -> str:
@@ -45,7 +63,7 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         text = _pinned[self.path] if self.path in _pinned else self.get_data(self.path)
-        imported[_file_name(fullname, self.path)] = Source(self.path, digest_of(text), text)
+        _add(_file_name(fullname, self.path), Source(self.path, digest_of(text), text))
         return self.source_to_code(text, self.path)
 
 
@@ -55,19 +73,23 @@ class _Finder:
         cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        spec = PathFinder.find_spec(name, _stored_roots) if _stored_roots and path is None else None
+        if not (spec and spec.has_location):
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         origin = spec.origin if spec and spec.has_location else None
-        if not (spec and origin) or origin.startswith(_NOT_THE_USERS) or "-packages/" in origin:
+        if not (spec and origin) or origin.startswith(_OURS) or _INSTALLED.search(origin):
             return spec
         if type(spec.loader) is SourceFileLoader:
             spec.loader = _Loader(name, origin)
         elif isinstance(spec.loader, ExtensionFileLoader):
-            imported[_file_name(name, origin)] = Source(origin, digest_of(Path(origin).read_bytes()), None)
+            _add(_file_name(name, origin), Source(origin, digest_of(Path(origin).read_bytes()), None))
         return spec
 
 
 def watch(pinned: Mapping[str, Source] | None = None) -> None:
-    """From now on. `pinned` are the sources that the run already uses, whatever has become of their files."""
+    """From now on. A task's process gets `pinned`: what the run uses, whatever has become of the files."""
+    if project := os.environ.get(STORED_PROJECT):
+        _stored_roots[:] = [project] if pinned is None else [f"{project}/{_OF_THE_TASK}", project]
     _pinned.update(
         {source.path: source.text for source in (pinned or {}).values() if source.text is not None}
     )

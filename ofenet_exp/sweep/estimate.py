@@ -14,6 +14,8 @@ import psutil
 import torch
 
 from ofenet_exp.errors import Diverged
+from ofenet_exp.launchers.local import memory_for_one_run
+from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.runs.identity import arm_settings
 from ofenet_exp.runs.row_store import SEGMENT_BYTES
@@ -129,6 +131,9 @@ def wall_seconds(seconds: list[float], at_once: int) -> float:
 
 
 def estimate(plan: Plan) -> Estimate:
+    room = memory_for_one_run(Machine.here())
+    if any(planned.checked.working_bytes > room for planned in plan.pending):
+        raise NoEstimate("a run's networks would not fit in this machine's memory.")
     workloads = [_workload(planned) for planned in plan.pending]
     examples = dict(zip(workloads, plan.pending, strict=True))
     # Agents and extractors differ most, so one of each pair is timed however long that takes.

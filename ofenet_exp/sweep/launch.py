@@ -10,7 +10,7 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.local import LocalLauncher
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.runs import user_modules
-from ofenet_exp.runs.folder import Run, Status
+from ofenet_exp.runs.folder import UNFINISHED, Run, Status
 from ofenet_exp.sweep.plan import make_plan
 from ofenet_exp.tracking import mirror, settings
 from ofenet_exp.training.assemble import part_of
@@ -30,6 +30,9 @@ def prepare(source: ConfigSource, words: list[str], multirun: bool = True) -> tu
 def launch(plan: Plan, launcher: Any) -> int | None:
     """None once the runs have ended. Otherwise they were stopped or are in SLURM, and this is a status."""
     plan.claim_folders()
+    for planned in plan.runs:
+        if planned.mends:
+            planned.mend()
     plan.name_finished_tasks()
     plan.study.write_names(plan.sweep)
     if not plan.pending:
@@ -48,14 +51,22 @@ def launch(plan: Plan, launcher: Any) -> int | None:
 
 class Outcome(NamedTuple):
     statuses: dict[Run, Status]
+    succeeded: bool
     report: Path | UsageError | OSError  # its page, or why there is none
 
 
 def conclude(plan: Plan) -> Outcome:
     from ofenet_exp.report.publish import write_report  # SciPy and Matplotlib need not delay a launch
 
-    statuses = {planned.run: planned.run.status() for planned in plan.runs}
+    statuses = {planned.run: planned.run.status(thorough=True) for planned in plan.runs}
+    succeeded = all(_has_reached(statuses[p.run], p.config["train"]["steps"]) for p in plan.runs)
     try:
-        return Outcome(statuses, write_report([plan.sweep]))
+        return Outcome(statuses, succeeded, write_report([plan.sweep]))
     except (UsageError, OSError) as error:
-        return Outcome(statuses, error)
+        return Outcome(statuses, succeeded, error)
+
+
+def _has_reached(status: Status, steps: int) -> bool:
+    """Another launcher may be extending the run by now."""
+    extended = status["state"] in UNFINISHED and status["step"] >= steps and status.get("steps", 0) > steps
+    return status["state"] == "finished" or extended

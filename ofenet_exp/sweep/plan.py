@@ -8,28 +8,38 @@ import shlex
 import time
 from pathlib import Path
 
-from ofenet_exp.config.checks import Checked
+from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.classes import as_of_today, paths_by_name
 from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
 from ofenet_exp.runs import submissions, user_modules
+from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, flatten, show
+from ofenet_exp.runs.integrity import hash_in
 from ofenet_exp.text import counted
+from ofenet_exp.training.policy_file import check_policy_of
 
 _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
+
+
+def _how_original(folder: Path) -> tuple[bool, bool, int]:
+    """A backup beside an arm has its settings too, but not the name that its runs recorded."""
+    recorded = (run.recorded_status().get("owner", {}).get("arm") for run in map(Run, folder.glob("seed*")))
+    return next(recorded, None) == folder.name, bool(hash_in(folder.name)), -len(folder.name)
 
 
 def _stored_arms(sweep: Path, requested: list[Checked]) -> dict[str, str]:
     """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
     targets = paths_by_name(checked.config for checked in requested)
     arms: dict[str, str] = {}
-    for folder in sorted(sweep.glob("*/")):
-        for run in map(Run, folder.glob("seed*")):
+    for folder in sorted(sweep.glob("*/"), key=_how_original):
+        for run in map(Run, sorted(folder.glob("seed*"))):
             with contextlib.suppress(UsageError, KeyError, TypeError):
-                arms[arm_hash(as_of_today(run.config(), targets))] = folder.name
-                break
+                if not (damage := run.damage(run.recorded_status())) or damage.mendable:
+                    arms[arm_hash(as_of_today(run.config(), targets))] = folder.name
+                    break
         else:
             arms.setdefault(folder.name.rpartition("-")[2], folder.name)
     return arms
@@ -37,17 +47,28 @@ def _stored_arms(sweep: Path, requested: list[Checked]) -> dict[str, str]:
 
 def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
     config, status = checked.config, run.recorded_status()
-    if not run.exists() and "uid" not in status:
+    if any(path.is_symlink() and not path.exists() for path in (run.path, run.path.parent)):
+        plan.problems.append(f"{run.damage(status).cause}. Restore what it names, or delete the link.")  # type: ignore[union-attr]
+    if not run.exists():
         return PlannedRun(run, checked, "new")
-    if config["rerun"] == "all" or config["rerun"] == status["state"]:
+    damage = (
+        None if status["state"] in ACTIVE and run.status()["state"] in ACTIVE else run.damage(status, True)
+    )
+    lost = damage and not damage.mendable
+    if config["rerun"] in ("all", "damaged" if lost else status["state"]):
         if run.status()["state"] in ACTIVE:
             plan.problems.append(f"rerun={config['rerun']}: {run.path} is in use. Run `ofenet cancel` first.")
         return PlannedRun(run, checked, "restarted", replaces=status.get("uid"))
+    if lost:
+        plan.notes.append(f"{run.path} is damaged, and is left as it is: {damage}.")
+        return PlannedRun(run, checked, "damaged")
+    if damage:
+        plan.notes.append(f"{run.path}: {damage.cause}, and will be written again.")
     if status["state"] == "diverged":
         plan.notes.append(
             "A run that diverged is a result, and is not retried. rerun=diverged starts it afresh."
         )
-        return PlannedRun(run, checked, "diverged", status["step"])
+        return PlannedRun(run, checked, "diverged", status["step"], mends=bool(damage))
     steps = config["train"]["steps"]
     if status["step"] >= steps + config["env"]["num_envs"]:
         plan.notes.append(
@@ -55,10 +76,16 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
             f"`ofenet report --step {steps}` compares them all at that step, if they were evaluated at it."
         )
     if status["state"] == "finished" and status["step"] >= steps:
-        return PlannedRun(run, checked, "finished", status["step"])
+        action: Action = "resumed" if _can_mend_policy(run, status, plan) else "finished"
+        if action == "resumed":
+            config["train"]["steps"] = status.get("steps", steps)
+        return PlannedRun(run, checked, action, status["step"], mends=bool(damage) or action == "resumed")
+    try:
+        Checkpoints(run, plan.notes.append, config).check_owners()
+    except UsageError as error:
+        plan.problems += error.problems
     in_slurm = bool(status.get("slurm")) and _is_in_slurm(run.status(), steps, plan)
-    lost = status["state"] == "finished" and not any(run.checkpoints_path.glob("*.safetensors"))
-    if lost or status.get("pruned"):
+    if status["state"] == "finished" and not _can_go_on(run, status):
         plan.problems.append(
             f"train.steps={steps}: {run.path} was pruned or lost its checkpoints, so it cannot be extended. "
             "Start it afresh with rerun=all, or under another name."
@@ -69,8 +96,26 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
                 f"Runs that began with threads={threads} keep it, since it changes their results."
             )
             config["threads"] = threads
-    action: Action = "in SLURM" if in_slurm else "extended" if status["state"] == "finished" else "resumed"
+    action = "in SLURM" if in_slurm else "extended" if status["state"] == "finished" else "resumed"
     return PlannedRun(run, checked, action, status["step"])
+
+
+def _can_go_on(run: Run, status: Status) -> bool:
+    return not status.get("pruned") and any(run.checkpoints_path.glob("*.safetensors"))
+
+
+def _can_mend_policy(run: Run, status: Status, plan: Plan) -> bool:
+    """False if it is sound."""
+    try:
+        check_policy_of(run)
+    except UsageError as error:
+        mendable = _can_go_on(run, status)
+        remedy = (
+            "It will be written again." if mendable else "The run was pruned, so only rerun=all replaces it."
+        )
+        plan.notes.append(f"{str(error).partition('. Launching')[0].partition('. Give')[0]}. {remedy}")
+        return mendable
+    return False
 
 
 def _is_in_slurm(status: Status, steps: int, plan: Plan) -> bool:
@@ -150,7 +195,7 @@ def make_plan(request: Request) -> Plan:
         if len(values) > 1
     ]
     folders = _stored_arms(plan.sweep, request.runs)
-    code = {"time": time.time(), "files": user_modules.digests()}
+    code = {"time": time.time(), "files": {s.path: s.digest for s in user_modules.imported.values()}}
     for (arm, seed), checked in distinct.items():
         if arm not in folders:
             folders[arm] = arm_folder_name(checked.config)

@@ -13,11 +13,11 @@ from ofenet_exp.backends.cpu import native
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers import worker
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
-from ofenet_exp.runs import provenance
+from ofenet_exp.runs import provenance, user_modules
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, show
 from ofenet_exp.runs.metrics import Row, read_metrics
-from ofenet_exp.runs.stored_code import StoredCode
+from ofenet_exp.runs.stored_code import StoredCode, changed_files
 
 
 class Stage(NamedTuple):
@@ -33,7 +33,13 @@ class Reproduction:
         """Checks everything and unpacks the stored code, but runs none of it."""
         if not original.exists():
             raise UsageError(f"{original.path} is not a run. Give the folder of one seed, such as .../seed0.")
-        self.original, self._status, self._code = original, original.status(), StoredCode(original)
+        self.original, self._status, self._code = (
+            original,
+            original.status(thorough=True),
+            StoredCode(original),
+        )
+        if self._status["state"] == "damaged":
+            raise UsageError(f"{original.path} is damaged: {self._status['reason']}.")
         if self._status["state"] in ACTIVE or not self._status["step"]:
             raise UsageError(
                 f"{original.path} is {self._status['state']} at step {self._status['step']}. "
@@ -43,7 +49,7 @@ class Reproduction:
         self.copy = Run(out / arm_folder_name(self._config) / f"seed{self._config['seed']}")
         if self.copy.path.exists():
             raise UsageError(f"--out {out}: {self.copy.path} exists already. Give another folder.")
-        self.versions = self._code.versions()
+        self.versions, self._uid = self._code.versions(), uuid.uuid4().hex[:16]
         files = [version["files"] for version in self.versions] or [{}]
         ends = [*(version["from_step"] for version in self.versions[1:]), self._last_step()]
         self.stages = [
@@ -66,6 +72,7 @@ class Reproduction:
         config = copy.deepcopy(self._config)
         config["train"]["steps"], config["wandb"]["mode"] = stage.until_step, "disabled"
         config["root"], config["name"] = str(self.copy.sweep.parent), self.copy.sweep.name
+        config["origin"]["uid"] = self._uid
         config["origin"]["workdir"] = str(stage.project) if self.versions else os.getcwd()
         if self._code.pretrained_path.is_file():
             config["extractor"]["pretrained"]["path"] = str(self._code.pretrained_path)
@@ -79,10 +86,11 @@ class Reproduction:
             if not (lock := self.copy.lock()):
                 raise UsageError(f"{self.copy.path} is in use. Give another folder with --out.")
             self.copy.freeze(self._settings(stage))
-            self.copy.mark("queued", **described, steps=stage.until_step, uid=uuid.uuid4().hex[:16])
+            self.copy.mark("queued", **described, steps=stage.until_step, uid=self._uid)
             # First on the path, so that no installed copy of the user's project takes its place.
             rest = provenance.import_path().get("PYTHONPATH", os.environ.get("PYTHONPATH"))
             variables = {"PYTHONPATH": os.pathsep.join(filter(None, [str(stage.project), rest]))}
+            variables[user_modules.STORED_PROJECT] = str(stage.project)
             if self._status.get("backend") == native.WITHOUT_KERNELS:
                 variables["OFENET_NO_KERNELS"] = "1"
             with catching(worker.STOP_SIGNALS) as signals:
@@ -117,6 +125,9 @@ class Reproduction:
             f"{key}: {show(self._status[key])} then, {show(now[key])} now"
             for key in ("commit", "hardware", "backend")
             if key in now and self._status.get(key, now[key]) != now[key]
+        ]
+        changes += [
+            f"{name}: another file ran" for name in changed_files(self.stages[-1].files, now.get("code", {}))
         ]
         then = self.versions[-1].get("installed", {}) if self.versions else self._status.get("versions", {})
         today = {**provenance.installed(), **provenance.versions()}

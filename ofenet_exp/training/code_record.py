@@ -38,6 +38,6 @@ class CodeRecord:
         if not self._launch:
             return False
         source = user_modules.imported[name]
-        if name in self._launch["files"]:
-            return self._launch["files"][name] != source.digest
+        if source.path in self._launch["files"]:
+            return self._launch["files"][source.path] != source.digest
         return os.path.exists(source.path) and os.path.getmtime(source.path) > self._launch["time"]

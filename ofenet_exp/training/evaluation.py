@@ -15,6 +15,10 @@ from ofenet_exp.training.state import GlobalGenerators
 Act = Callable[[np.ndarray], np.ndarray]
 # Without a time limit, a good policy could play one episode for ever.
 STEP_CAP = 100_000
+ONE_EPISODE = (
+    "All of an evaluation's episodes were the same one, since the task ignores reset's seed and each has a "
+    "new instance. Draw from self.np_random, or use env.isolation=none."
+)
 
 
 class Evaluator:
@@ -24,12 +28,14 @@ class Evaluator:
         self.env, self._codec, self._seed, self._on_step = env, codec, seed, on_step
         self.time_limit = env.facts().time_limit
         self._step_cap = self.time_limit or STEP_CAP
+        self._tried_one_instance = not env.task.needs_own_process
 
-    def _play(self, episode: Episode, act: Act) -> Iterator[Transition]:
+    def _play(self, episode: Episode, act: Act, forget: bool = True) -> Iterator[Transition]:
         while not episode.over and len(episode.actions) < self._step_cap:
             self._on_step()
             yield episode.step(act(episode.obs[None])[0])
-        self.env.forget()
+        if forget:
+            self.env.forget()
 
     def played(self, act: Act, episodes: int) -> Iterator[Episode]:
         """The episodes depend on the run's seed alone: every arm and every evaluation plays the same ones."""
@@ -45,6 +51,18 @@ class Evaluator:
         for number in itertools.count():
             seed = derive_seed(self._seed, Stream.DIAGNOSIS, number)
             yield list(self._play(Episode(self.env, self._codec, seed), act))
+
+    def hides_variety(self, episodes: Sequence[Episode], act: Act) -> bool:
+        """Whether all the episodes were one, only because each had a new instance. It is tried once."""
+        outcomes = {(episode.opening.tobytes(), episode.total_reward) for episode in episodes}
+        if len(outcomes) > 1 or len(episodes) == 1 or self._tried_one_instance:
+            return False
+        for seed in range(2):
+            with GlobalGenerators(torch.device("cpu")).borrowed(seed):
+                for _ in self._play(episode := Episode(self.env, self._codec, seed), act, forget=bool(seed)):
+                    pass
+        self._tried_one_instance = True
+        return (episode.opening.tobytes(), episode.total_reward) not in outcomes
 
     @property
     def cut_note(self) -> str:

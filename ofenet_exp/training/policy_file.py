@@ -1,8 +1,11 @@
 """policy.safetensors: the weights, and a description in JSON of the networks and the spaces."""
 
+import functools
 import json
+import operator
 import os
 import pkgutil
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -27,8 +30,9 @@ from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
 from ofenet_exp.nets.q_network import GreedyPolicy
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.stochastic import StochasticPolicy
-from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
+from ofenet_exp.runs.files import FORMAT, check_format
 from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.state_file import Damaged, check_seal, write_sealed
 from ofenet_exp.training.assemble import part_of
 from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
 
@@ -37,6 +41,7 @@ _EXTRACTORS = (Dummy, OFENet, CNN)
 _POLICIES = (SquashedGaussianPolicy, DeterministicPolicy, SamplerPolicy, StochasticPolicy, GreedyPolicy)
 # One metadata key, because safetensors orders several differently in each process.
 _KEY = "ofenet_exp"
+_LABEL = rb"{\"checksum\": \""
 
 
 def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
@@ -99,8 +104,8 @@ class SavedPolicy:
 
     def save(self, path: Path, step: int) -> None:
         weights = {name: tensor.clone() for name, tensor in stored_weights(self.network).items()}
-        description = json.dumps({**self.description, "format": FORMAT, "step": step})
-        write_atomically(path, safetensors.torch.save(weights, {_KEY: description}))
+        description = json.dumps({"checksum": "00000000", **self.description, "format": FORMAT, "step": step})
+        write_sealed(path, safetensors.torch.save(weights, {_KEY: description}), _LABEL)
 
 
 def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
@@ -137,10 +142,45 @@ def read_policy(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         with safetensors.safe_open(path, framework="pt") as file:
             description = json.loads(file.metadata()[_KEY])
             weights = {name: file.get_tensor(name) for name in file.offset_keys()}
+        if description["format"] in range(2, FORMAT + 1) or "checksum" in description:
+            check_seal(path, path.read_bytes(), _LABEL)
         check_format(description["format"], path)
-    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise UsageError(f"{path} is damaged, or is not a run's policy.safetensors ({error}).") from None
+        _check_keys(description)
+    except (safetensors.SafetensorError, Damaged, KeyError, TypeError, json.JSONDecodeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).removeprefix(f"{path} ")
+        raise UsageError(
+            f"{path} is damaged, or is not a run's policy.safetensors ({cause}). "
+            "Launching the run again rewrites it."
+        ) from None
     return description, weights
+
+
+def _check_keys(description: Mapping[str, Any]) -> None:
+    """For format 1, which has no checksum."""
+    for key in (
+        "seed",
+        "eval_episodes",
+        "step",
+        "spaces",
+        "env.id",
+        "env.kwargs",
+        "extractor.class",
+        "extractor.arguments",
+    ):
+        functools.reduce(operator.getitem, key.split("."), description)
+
+
+def policy_checksum(path: Path) -> int:
+    return zlib.crc32(path.read_bytes())
+
+
+def check_policy_of(run: Run) -> None:
+    """That the file is whole, and is the one with which its run finished."""
+    status, path = run.recorded_status(), policy_path(run.path)
+    description, expected = read_policy(path)[0], (status.get("checksums") or {}).get("policy")
+    swapped = status["state"] == "finished" and expected not in (None, policy_checksum(path))
+    if swapped or description["seed"] != status.get("owner", description)["seed"]:
+        raise UsageError(f"{path} is the policy of another run. Launching this run again rewrites it.")
 
 
 def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> SavedPolicy:
@@ -150,6 +190,8 @@ def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> Sav
     class or as its dotted name.
     """
     path = policy_path(run_or_file)
+    if os.path.isdir(run_or_file):
+        check_policy_of(Run(Path(run_or_file)))
     description, weights = read_policy(path)
     try:
         policy = SavedPolicy(description, allow)

@@ -15,13 +15,14 @@ import torch
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.errors import Diverged
 from ofenet_exp.runs import provenance
-from ofenet_exp.runs.checkpoints import Checkpoints
+from ofenet_exp.runs.checkpoints import Checkpoints, ForeignCheckpoint
 from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
 from ofenet_exp.runs.stored_code import StoredCode
 from ofenet_exp.tracking import mirror
 from ofenet_exp.training.assemble import choose_device
 from ofenet_exp.training.code_record import CodeRecord
+from ofenet_exp.training.policy_file import policy_checksum
 from ofenet_exp.training.progress import Pace
 from ofenet_exp.training.trainer import Row, Trainer, crossed
 
@@ -38,6 +39,13 @@ class _Stopped(Exception):
 def use_threads(count: int) -> None:
     torch.set_num_threads(count)
     threadpoolctl.threadpool_limits(count, user_api="blas")
+
+
+def ask_for_determinism() -> None:
+    """On CUDA, convolutions and scattered sums otherwise round differently each time."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)  # an operator without one is named in the log
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
 def train(run: Run, stop_reason: StopReason, log: Log, device: str | None = None) -> State:
@@ -82,6 +90,8 @@ class Session:
 
     def open(self, cleanup: contextlib.ExitStack) -> None:
         use_threads(self._config["threads"])
+        if self._device.type == "cuda" and self._config.get("deterministic", True):
+            ask_for_determinism()
         stored = self._checkpoints.load()
         if stored and self._run.recorded_status().get("backend") == native.WITHOUT_KERNELS:
             cleanup.enter_context(native.withheld())  # they round differently, and the resume must be exact
@@ -93,7 +103,11 @@ class Session:
         self._pace = Pace(self.trainer.agent.steps_per_cycle / num_envs)
         if not stored and self._run.recorded_status()["step"] > 2 * self._train["checkpoint_every"]:
             self._note("Its checkpoints were missing, so it trained again from the start.")
-        self._metrics = MetricsLog(self._run.metrics_path, keep=stored["metrics_length"] if stored else 0)
+        if stored and not self.trainer.has_seed_of(stored["trainer"]):  # all that format 1 lets one tell
+            raise ForeignCheckpoint(self._run.checkpoints_path, "of another seed")
+        vouched = (stored["metrics_length"], stored.get("metrics_checksum")) if stored else (0, None)
+        self._metrics = MetricsLog(self._run.metrics_path, *vouched)
+        self._run.update(checksums=self._checksums())
         cleanup.callback(self._metrics.close)
         if stored:
             self._resume(stored)
@@ -142,6 +156,8 @@ class Session:
             self.checkpoint()
             if self.trainer.counters.evaluated_at != self.step:
                 self._write(self.trainer.evaluate())
+            else:  # a launch that mends a run comes straight here
+                self.trainer.current_policy().save(self._run.policy_path, self.step)
         except _Stopped:
             self.checkpoint()
             return False
@@ -201,15 +217,23 @@ class Session:
             {
                 "trainer": self.trainer.state_dict(),
                 "metrics_length": self._metrics.length,
+                "metrics_checksum": self._metrics.checksum,
                 "elapsed": time.monotonic() - self._started,
             }
         )
+        self._run.update(checksums=self._checksums())
         self._unsaved, self._saved_position, self._saved_at = False, self._position(), time.monotonic()
+
+    def _checksums(self) -> dict[str, Any]:
+        return {"metrics": [self._metrics.length, self._metrics.checksum]}
 
     def end(self, state: State, reason: str | None = None) -> State:
         progress = self._progress() if hasattr(self, "trainer") else {}
         if hasattr(self, "_code"):
             self._code.refresh()
+            self._metrics.sync()
+            policy = {"policy": policy_checksum(self._run.policy_path)} if state == "finished" else {}
+            progress["checksums"] = self._checksums() | policy
         self._run.mark(state, reason, **{**progress, "phase": None, "seconds_left": None})
         self._log(f"{state} at step {self.step}" + (f": {reason}" if reason else ""))
         return state

@@ -18,9 +18,9 @@ from ofenet_exp.modes import in_mode
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import blueprint_of, part_of
 from ofenet_exp.training.environments import Environments
-from ofenet_exp.training.evaluation import scores
+from ofenet_exp.training.evaluation import ONE_EPISODE, scores
 from ofenet_exp.training.own_agent import checked_actions
-from ofenet_exp.training.policy_file import policy_of
+from ofenet_exp.training.policy_file import SavedPolicy, policy_of
 from ofenet_exp.training.pretrained import load_pretrained
 from ofenet_exp.training.state import GlobalGenerators, agent_state, load_agent_state
 
@@ -148,15 +148,20 @@ class Trainer:
             return []
         return [{"pretrain/update": done, "pretrain/loss": math.fsum(recent) / len(recent)}]
 
+    def current_policy(self) -> SavedPolicy:
+        self.evaluated_policy.network.load_state_dict(self.agent.policy.state_dict())
+        return self.evaluated_policy
+
     def evaluate(self) -> list[Row]:
         """Changes nothing until it is complete, so it can be abandoned."""
         self.check_weights()
-        policy = self.evaluated_policy
-        policy.network.load_state_dict(self.agent.policy.state_dict())
+        policy = self.current_policy()
         mode = in_mode(self.agent, training=False) if self._own_agent else contextlib.nullcontext()
         try:
             with self._environments.evaluating() as evaluator:
-                row = scores(list(evaluator.played(policy.act, self._train["eval_episodes"])))
+                row = scores(episodes := list(evaluator.played(policy.act, self._train["eval_episodes"])))
+                if evaluator.hides_variety(episodes, policy.act):
+                    self._warn(ONE_EPISODE)
                 with mode, self._generators.borrowed(derive_seed(self._seed, Stream.DIAGNOSIS)):
                     diagnosis = self.agent.diagnose(evaluator.episodes)
         except Diverged as error:
@@ -181,6 +186,13 @@ class Trainer:
             "random_actions": self._random_actions.bit_generator.state,
             "generators": self._generators.state_dict(),
         }
+
+    def has_seed_of(self, state: Mapping[str, Any]) -> bool:
+        """A generator's increment is set by its seed, and never changes."""
+        return (
+            state["random_actions"]["state"]["inc"]
+            == self._random_actions.bit_generator.state["state"]["inc"]
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])

@@ -2,11 +2,13 @@
 
 import copy
 import functools
+import subprocess
+import sys
 
 import pytest
 import torch
 from parts import fill, learned, make_agent, make_blueprint
-from support import assert_same_run, train_here, untimed_metrics
+from support import assert_same_run, tiny, train_here, untimed_metrics
 
 from ofenet_exp.backends.cuda.graph import GraphedREDQ, capture_cuda_graph
 
@@ -115,3 +117,16 @@ def test_training_goes_on_after_a_real_capture_fails():
     fill(agent, 40)
     assert all(agent.update()["loss/critic"].isfinite() for _ in range(3))
     assert len(warnings) == 1
+
+
+def test_a_gpu_run_asks_for_deterministic_algorithms():
+    script = "from ofenet_exp.training.session import ask_for_determinism as ask, os, torch; ask(); "
+    script += "print(torch.are_deterministic_algorithms_enabled(), os.environ['CUBLAS_WORKSPACE_CONFIG'])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True :4096:8\n"
+
+
+@pytest.mark.cuda
+def test_convolutions_resume_exactly_on_one_gpu(tmp_path):
+    sizes = [*tiny("c51", "cnn"), "env=catch", "device=cuda"]
+    train_here(tmp_path, "train.steps=44", sizes=sizes)
+    assert_same_run(train_here(tmp_path, sizes=sizes), train_here(tmp_path / "twin", sizes=sizes))

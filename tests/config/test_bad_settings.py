@@ -1,10 +1,11 @@
 """Bad settings are all refused at once, each with its remedy."""
 
+import resource
 import sys
 
 import pytest
 import torch
-from support import plan
+from support import launch, plan
 
 from ofenet_exp.cli import main
 from ofenet_exp.errors import UsageError
@@ -54,6 +55,16 @@ BAD = {
     "device=gpu": "auto, cpu, cuda or cuda:N",
     "device=cuda:99": "Use device=auto or device=cpu",
     "env=humanoid agent.buffer_size=1e11 train.steps=1e11": "Lower train.steps, or the buffer's size",
+    "agent.hidden=[1000000,1000000]": "each entry should be less than or equal to 65536",
+    "agent.hidden=[60000,60000]": "A run's networks and batches would need about",
+    "agent.utd=100000": "agent.utd=100000: it should be less than or equal to 1000",
+    "extractor.layers=100000": "less than or equal to 1000",
+    "extractor.layers=1000 extractor.units=1e5": "the limit for a run is 4.0 TB",
+    "agent.n_critics=1e7": "less than or equal to 1000",
+    "agent.n_step=1e9": "less than or equal to 1000",
+    "env=cartpole agent=qrdqn agent.quantiles=1e5": "would need about",
+    "agent=ppo agent.rollout_steps=1e12": "less than or equal to 10000000",
+    "train.eval_episodes=1e9": "less than or equal to 100000",
     "seed=range(1000000000)": "the limit is 10,000",
     "seed=range(101) agent.utd=range(1,101)": "10,100 runs, and the limit is 10,000",
     "seed=range(0)": "this gives no values",
@@ -112,3 +123,11 @@ def test_a_bad_rate_does_not_hide_the_other_problems(tmp_path):
     with pytest.raises(UsageError) as raised:
         plan(tmp_path, "optim.lr=-1", "agent.n_target_critics=20", "train.random_steps=0")
     assert len(raised.value.problems) == 3
+
+
+def test_a_limit_on_the_address_space_is_heeded(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (4 * 2**30, 4 * 2**30))
+
+    result = launch(tmp_path, "agent.hidden=[5000,5000]", "dry_run=true", preexec_fn=limit)
+    assert (result.returncode, "this machine's memory" in result.stderr) == (2, True)

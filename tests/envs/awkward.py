@@ -107,6 +107,30 @@ class GlobalNoise(Plain):
         return np.float32([self.offset + np.random.normal(), ctypes.CDLL(None).rand() / 2**31])
 
 
+class Drawn(Plain):
+    """Its reward is drawn when it is built, perhaps by a torch that it imports only then."""
+
+    def __init__(self, library):
+        self.price = __import__("torch").rand(()) if library == "torch" else np.random.random()
+
+    def reward(self, action):
+        return self.price
+
+    def info(self):
+        return {"success": np.array([3, 1])}
+
+
+class OwnGenerator(Plain):
+    def __init__(self):
+        self.generator = np.random.default_rng(0)
+
+    def look(self):
+        return np.zeros(2, np.float32)
+
+    def reward(self, action):
+        return self.generator.random()
+
+
 class Wanders(Plain):
     def __init__(self, scratch):
         os.chdir(tempfile.mkdtemp(dir=scratch))

@@ -50,6 +50,18 @@ def test_an_awkward_simulator_gives_true_returns_and_resumes_exactly(tmp_path, n
     assert (os.getcwd(), os.environ["OMP_NUM_THREADS"]) == (folder, "1")
 
 
+@pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.slow)])
+def test_every_instance_of_a_run_is_built_from_the_same_draws(tmp_path, library):
+    more = ["env.isolation=turns", "train.steps=20", "train.eval_every=15"]
+    run = train_here(tmp_path, *more, sizes=on("Drawn", library=library))
+    assert (len(returns(run)), returns(run, "success")) == (1, {1})
+
+
+def test_a_task_that_ignores_its_seed_is_not_silently_scored_on_one_episode(tmp_path):
+    run = train_here(tmp_path, "train.eval_episodes=2", "train.steps=5", sizes=on("OwnGenerator"))
+    assert "were the same one" in run.status()["notes"][0]
+
+
 def test_without_isolation_instances_share_the_process_and_a_failing_close_still_undoes_nothing(tmp_path):
     assert len(returns(train_here(tmp_path, "env.isolation=none", sizes=on("CommonBlock")))) > 1
     run = train_here(tmp_path, "env.isolation=none", sizes=on("BadClose", how="raise"))

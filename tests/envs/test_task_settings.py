@@ -30,6 +30,7 @@ REFUSED = [
     (["env.wrappers=[{amount:2}]"], "{_target_: module.Class, KEY: VALUE}"),
     (["env.wrappers=awkward.Bonus"], "a list"),
     (["env.action_repeat=0"], "greater than or equal to 1"),
+    ([*on("Masked", "dqn"), "env.action_repeat=2"], "the mask may forbid the repeat"),
     (["env.action_masks=true"], "gives no mask"),
     (["env.isolation=turns", "env.num_envs=2"], "one instance at a time"),
     (["env.eval_kwargs.gravity=1"], "unexpected keyword argument 'gravity'"),

@@ -9,12 +9,14 @@ import subprocess
 import sys
 
 import pytest
+import torch
 import yaml
-from support import CHECKOUT, TESTS, assert_same_run, plan, train_planned, untimed_metrics
+from support import CHECKOUT, TESTS, plan, train_planned, untimed_metrics, weights
 
 from ofenet_exp.cli import main
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.training.policy_file import read_policy
 
 STORED = TESTS / "stored/5f0f7be"
 PROJECT = STORED / "project"
@@ -97,7 +99,9 @@ def test_the_runs_extend_to_the_same_bits_as_under_that_release(root, tmp_path):
         train_planned(planned_as_then(root, name, 80))
     for run, twin in zip(find_runs(root), find_runs(then), strict=True):
         assert twin.status()["step"] == 80
-        assert_same_run(run, twin)
+        assert untimed_metrics(run) == untimed_metrics(twin)
+        for read in (weights, lambda run: read_policy(run.policy_path)[1]):
+            torch.testing.assert_close(read(run), read(twin), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("name", [*CLASSES, *(f"interfaces.{name}" for name in INTERFACES.split())])

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from report_inputs import make_config
 
 from ofenet_exp.runs.identity import arm_hash
-from ofenet_exp.runs.naming import Arm, name_arms
+from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
 LAYERS = "extractor.layers"
 CASES = {
@@ -61,3 +61,13 @@ CONFIGS = st.builds(
 def test_different_arms_of_one_environment_never_share_a_name(configs):
     arms = {arm_hash(config): Arm.of(config) for config in configs}
     assert len({(arms[key].env, name) for key, name in name_arms(arms).items()}) == len(arms)
+
+
+def test_an_argument_with_the_name_of_a_setting_is_another_task():
+    arms = {
+        key: Arm.of(make_config(typed={key: 2})) for key in ("env.action_repeat", "env.kwargs.action_repeat")
+    }
+    assert list(name_tasks(arms).values()) == [
+        "Pendulum-v1 action_repeat=2",
+        "Pendulum-v1 kwargs.action_repeat=2",
+    ]

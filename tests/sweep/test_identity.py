@@ -33,6 +33,7 @@ def test_a_stored_run_without_the_later_keys_of_env_and_train_is_found(tmp_path)
     config = run.config()
     del config["env"]["num_envs"], config["train"]["log_every"]
     run.freeze(config)
+    run.update(owner={})
     run.path.parent.rename(run.sweep / arm_folder_name(config))  # as the earlier release would have named it
     assert plan(tmp_path, *sizes).runs[0].action == "finished"
 

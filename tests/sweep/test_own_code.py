@@ -55,6 +55,7 @@ def test_a_run_keeps_its_code_and_is_reproduced_in_an_empty_folder(tmp_path, pro
 def test_metrics_that_do_not_come_again_are_named(tmp_path, capsys):
     run = train_here(tmp_path, stop_after=100)
     edit(run.metrics_path, '"eval/return": -', '"eval/return": -1')
+    run.update(checksums=None)  # as if it had trained so
     assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 1
     assert "The metrics differ: at step 30, eval/return was -1" in capsys.readouterr().out
     assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 2
@@ -105,3 +106,20 @@ def test_a_running_run_keeps_to_its_code_and_a_queued_one_names_the_edit(tmp_pat
         50,
         ["slider.py changed after the launch, and the run trained with the changed file."],
     )
+
+
+@pytest.mark.slow
+def test_two_modules_of_one_name_and_one_from_elsewhere_are_kept_and_run_again(tmp_path, project):
+    (library := tmp_path / "ros-packages").mkdir()
+    (library / "layers.py").write_text("PRICE = 2.0\n")
+    edit(
+        project / "slider.py",
+        "import gymnasium",
+        f"import sys\nsys.path.insert(0, {str(library)!r})\nimport layers, gymnasium",
+    )
+    edit(project / "slider.py", "-abs(", "layers.PRICE * -abs(")
+    assert launch(tmp_path / "runs", *OWN, "train.steps=40", cwd=project).returncode == 0
+    (run,) = find_runs(tmp_path / "runs")
+    assert (len(list(run.path.glob("code/**/layers.py"))), run.status().get("notes")) == (2, None)
+    edit(library / "layers.py", "2.0", "3.0")
+    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 0

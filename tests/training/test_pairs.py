@@ -85,6 +85,7 @@ def test_options_stop_anywhere_and_extend_exactly(tmp_path, agent, extractor, ov
 def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent, actions, fault):
     env = "Switched" if actions == "discrete" else "Drift"
     overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200", "train.checkpoint_every=10"]
+    overrides += ["env.isolation=none"]
     if fault == "huge_rate":
         overrides += ["optim.lr=1e38"]
     else:

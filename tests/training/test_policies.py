@@ -58,6 +58,8 @@ def test_a_users_class_loads_only_when_allowed(tmp_path):
 
 def rewrite(path, change):
     description, tensors = read_policy(path)
+    description.pop("checksum", None)  # as in format 1
+    description["format"] = 1
     change(description)
     path.write_bytes(safetensors.torch.save(tensors, {"ofenet_exp": json.dumps(description)}))
 

@@ -1,6 +1,8 @@
 """The batch script of a job array, and handing it to `sbatch`."""
 
 import contextlib
+import functools
+import getpass
 import os
 import re
 import shlex
@@ -10,6 +12,7 @@ from typing import Any, BinaryIO
 
 import submitit
 
+from ofenet_exp.launchers.slurm.job import EXIT_REQUEUE
 from ofenet_exp.launchers.slurm.settings import Settings
 from ofenet_exp.runs import provenance, scheduler
 from ofenet_exp.runs.submissions import Submission
@@ -21,10 +24,19 @@ _SITE_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_ACCOUN
 _RUINOUS_VARIABLES = ("SBATCH_WAIT", "SBATCH_NO_REQUEUE", "SBATCH_ERROR", "SBATCH_SIGNAL")
 
 
+def target_cluster() -> str | None:
+    """Where sbatch sends jobs, if the user's profile names a cluster. The other commands do not follow."""
+    return os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
+
+
+def _one_target() -> list[str]:
+    return scheduler.on((target_cluster() or "").partition(",")[0])
+
+
 def array_limit() -> int:
     """The most tasks that this cluster takes in one array."""
     with contextlib.suppress(scheduler.SlurmError):
-        config = scheduler.call("scontrol", "show", "config")
+        config = scheduler.call("scontrol", *_one_target(), "show", "config")
         limits = map(int, re.findall(r"(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", config))
         return max(1, min(limits, default=_STOCK_ARRAY_LIMIT))
     return _STOCK_ARRAY_LIMIT
@@ -33,7 +45,7 @@ def array_limit() -> int:
 def longest_minutes(partitions: str | None) -> int | None:
     """The time limit of these partitions, or of the default one, if it is known."""
     try:
-        listing = scheduler.call("sinfo", "--noheader", "--all", "--format=%P|%l")
+        listing = scheduler.call("sinfo", "--noheader", "--all", "--format=%P|%l", *_one_target())
     except scheduler.SlurmError:
         return None
     limits = [
@@ -42,6 +54,19 @@ def longest_minutes(partitions: str | None) -> int | None:
         if (name.rstrip("*") in str(partitions).split(",") if partitions else name.endswith("*"))
     ]
     return max(limit // 60 for limit in limits if limit) if limits and all(limits) else None
+
+
+def submit_limit() -> int | None:
+    """The fewest jobs that this user's associations or default QOS let one submit. None if they set none."""
+    with contextlib.suppress(scheduler.SlurmError):
+        show = functools.partial(scheduler.call, "sacctmgr", "--noheader", "--parsable2", "show")
+        cluster, user = target_cluster() or scheduler.local_cluster(), getpass.getuser()
+        own = show("assoc", f"user={user}", f"cluster={cluster}", "format=MaxSubmit,DefaultQOS").splitlines()
+        names = {line.partition("|")[2] or "normal" for line in own} or {"normal"}
+        by_qos = show("qos", ",".join(sorted(names)), "format=MaxSubmitPU").split()
+        limits = [text for text in (*(line.partition("|")[0] for line in own), *by_qos) if text.isdigit()]
+        return min(map(int, limits), default=None)
+    return None
 
 
 class JobArray(submitit.SlurmExecutor):
@@ -86,7 +111,21 @@ class JobArray(submitit.SlurmExecutor):
             "# Since SLURM 22.05, srun does not inherit --cpus-per-task.",
             '[ -z "${SLURM_CPUS_PER_TASK-}" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK',
             "export SLURM_EXPORT_ENV=ALL",
-            f"{srun} {shielded} {job}",
+            "# Python may be in a container, without SLURM's commands or variables, so the script asks.",
+            'unset SLURM_CLUSTERS "${!SQUEUE_@}"',
+            "task=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID status=0",
+            'ask() { squeue --noheader --all --jobs="$task" --format="$1"; }',
+            f'{srun} {shielded} {job} "$task" "$(ask %L)" "$(date +%s)" || status=$?',
+            f'[ "$status" = {EXIT_REQUEUE} ] || exit "$status"',
+            "for pause in 0 2 4; do",
+            '    sleep "$pause"',
+            "    state=$(ask %T) || continue",
+            "    # Otherwise SLURM has requeued it already, or it was cancelled and must not come back.",
+            '    [ "$state" = RUNNING ] || exit 0',
+            '    echo Requeueing. && scontrol requeue "$task" && exit 0',
+            "done",
+            "echo Could not requeue. Launch the sweep again to continue.",
+            "exit 1",
         ]
         return self._make_submission_file_text("\n".join(lines), self._submission.name)
 
@@ -114,14 +153,17 @@ class JobArray(submitit.SlurmExecutor):
         """Raises SlurmError if the cluster would refuse the array. Nothing is queued or written."""
         self._sbatch("--test-only", input=self.script())
 
-    def queue(self, held: Sequence[BinaryIO]) -> str:
-        """Returns the array's id. `sbatch` shares the `held` locks, in case it outlives this process."""
+    def queue(self, held: Sequence[BinaryIO]) -> tuple[str, str | None]:
+        """The array's id, and any other cluster that took it. `sbatch` shares the `held` locks, in case it
+        outlives this process.
+        """
         path = self._submission.path / "job.sh"
         path.write_text(self.script(), encoding=sys.getfilesystemencoding(), errors="surrogateescape")
         output = self._sbatch(str(path), pass_fds=[lock.fileno() for lock in held])
-        if not (match := re.search(r"batch job (\d+)", output) or re.search(r"^(\d+)(;|$)", output, re.M)):
+        match = re.search(r"batch job (\d+)(?: on cluster (\S+))?", output)
+        if not (match := match or re.search(r"^(\d+)(?:;(\S+))?$", output, re.MULTILINE)):
             raise scheduler.SlurmError(f"sbatch gave no job id, but said {output.strip()!r}")
-        return match[1]
+        return match[1], match[2]
 
 
 def _escaped(value: Any) -> Any:

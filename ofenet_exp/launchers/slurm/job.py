@@ -1,22 +1,24 @@
-"""What one SLURM job runs: a worker for each of its runs, and then a requeue if any is unfinished."""
+"""What one SLURM job runs: workers for its runs, a few at a time. Its script requeues it if any is left."""
 
 import math
 import os
 import sys
 import time
 from pathlib import Path
-from typing import BinaryIO
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers import worker
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
-from ofenet_exp.runs import provenance, scheduler
+from ofenet_exp.runs import provenance, scheduler, submissions
 from ofenet_exp.runs.folder import UNFINISHED, Run
+from ofenet_exp.runs.run_lock import LEASE_SECONDS, RunLock
 from ofenet_exp.runs.submissions import Submission
 from ofenet_exp.text import counted
 
 _POLL_SECONDS = 0.1
-_LOCK_SECONDS = 120  # a file server takes a while to free the locks of a node that died
+_LOCK_SECONDS = LEASE_SECONDS + 60  # it takes a while to free the locks of a node that died
+_SUBMITTER_SECONDS = 300
+EXIT_REQUEUE = 85
 _REQUEUE_ATTEMPTS = 3
 CODE_CHANGED = (
     "The code changed after this run was submitted, and its job trained with the changed code. "
@@ -37,24 +39,23 @@ def _last_saved(run: Run) -> int:
 
 
 class Task:
-    def __init__(self, submission: Submission, array: str, index: int, signals: list[int]) -> None:
+    def __init__(
+        self, submission: Submission, array: str, index: int, signals: list[int], ends_at: float
+    ) -> None:
         self._submission, self._array, self._index, self._signals = submission, array, index, signals
         self._record = submission.read()
         if not self._record:
             raise UsageError(f"{submission.path} has no readable submission.json. Launch the sweep again.")
-        self._runs = [Run(submission.sweep / path) for path in self._record["tasks"][index]]
+        self._tried: list[Run] = []
         self._workers: list[WorkerProcess] = []
         self._broken = False
-        self._stop_at = self._time_to_stop()
+        # SLURM warns only once, and the warning is lost if it comes during `setup`.
+        self._stop_at = time.monotonic() + ends_at - time.time() - self._record["signal_delay_s"]
 
-    def _time_to_stop(self) -> float:
-        """SLURM warns only once, and the warning is lost if it comes during `setup`."""
-        try:
-            left = scheduler.job_with_id(self._array, self._index).seconds_left
-        except scheduler.SlurmError as error:
-            _say(f"Relying on SLURM's warning of the time limit, since {error}.")
-            left = None
-        return math.inf if left is None else time.monotonic() + left - self._record["signal_delay_s"]
+    def _runs(self) -> list[Run]:
+        """Read afresh, since the submitter adds those for which the cluster took no job."""
+        record = self._submission.read() or self._record
+        return [Run(self._submission.sweep / path) for path in record["tasks"][self._index]]
 
     def _must_stop(self) -> bool:
         return bool(self._signals) or time.monotonic() > self._stop_at
@@ -72,8 +73,14 @@ class Task:
     def _unfinished(self, runs: list[Run]) -> list[Run]:
         return [run for run, state in self._states(runs).items() if state in UNFINISHED]
 
-    def run(self) -> int:
-        for run in self._unfinished(self._runs):
+    def _waiting(self) -> list[Run]:
+        return self._unfinished([run for run in self._runs() if run not in self._tried])
+
+    def _fill(self) -> None:
+        for run in self._waiting():
+            if len(self._workers) >= self._record.get("at_once", math.inf):
+                return
+            self._tried.append(run)
             if not (lock := run.lock(_LOCK_SECONDS)):
                 _say(f"{run.path} is locked by another process.")
                 self._broken = True
@@ -81,10 +88,22 @@ class Task:
                 self._start(run, lock)
             else:
                 lock.close()
-        if self._supervise() and self._requeue():
-            return 0
-        states = set(self._states(self._runs).values())
-        return int(self._broken or not states <= {"finished"})
+
+    def run(self) -> int:
+        self._fill()
+        interrupted, deadline = self._supervise(), time.monotonic() + _SUBMITTER_SECONDS
+        while not self._must_stop():
+            submitting = submissions.is_busy(self._submission.sweep) and time.monotonic() < deadline
+            if self._waiting():
+                self._fill()
+                interrupted |= self._supervise()
+            elif submitting:
+                time.sleep(1)
+            else:
+                break
+        if interrupted or self._waiting():
+            return EXIT_REQUEUE
+        return int(self._broken or not set(self._states(self._runs()).values()) <= {"finished"})
 
     def _admit(self, run: Run) -> bool:
         """Counts this attempt, and fails a run whose earlier attempts keep saving nothing."""
@@ -104,9 +123,9 @@ class Task:
             _say(f"warning: {run.path}: {CODE_CHANGED}")
         return True
 
-    def _start(self, run: Run, lock: BinaryIO) -> None:
+    def _start(self, run: Run, lock: RunLock) -> None:
         gpus = [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
-        gpu = gpus[len(self._workers) % len(gpus)] if gpus else None
+        gpu = min(gpus, key=[process.gpu for process in self._workers].count, default=None)
         if self._record["has_gpus"] is False:
             gpu = ""  # any that can be seen are other jobs'
         try:
@@ -142,32 +161,45 @@ class Task:
                     self._broken |= status["state"] == "failed"
                     cause = f": {status['reason']}" if status.get("reason") else "."
                     _say(f"{process.run.path} {status['state']} at step {status['step']}{cause}")
+                    if not self._must_stop():
+                        self._fill()
                 elif time.monotonic() > kill_at:
                     process.kill()
         return interrupted
 
-    def _requeue(self) -> bool:
-        """Whether the job is in SLURM's hands again."""
-        for attempt in range(_REQUEUE_ATTEMPTS):
-            time.sleep(2 * attempt)
-            try:
-                job = scheduler.job_with_id(self._array, self._index)
-                # Otherwise SLURM has requeued it already, or it was cancelled and must not come back.
-                if job.state == "RUNNING":
-                    _say("Requeueing.")
-                    scheduler.call("scontrol", "requeue", job.id)
-                return True
-            except scheduler.SlurmError as error:
-                _say(f"Could not requeue: {error}.")
-        _say("Launch the sweep again to continue.")
-        return False
+
+def _run_for_a_script_that_cannot_requeue(submission: Submission, signals: list[int]) -> int:
+    """Such were the scripts of the first release, and their jobs may still be queued."""
+    array, index, left = os.environ["SLURM_ARRAY_JOB_ID"], int(os.environ["SLURM_ARRAY_TASK_ID"]), None
+    try:
+        left = scheduler.job_with_id(array, index).seconds_left
+    except scheduler.SlurmError as error:
+        _say(f"Relying on SLURM's warning of the time limit, since {error}.")
+    ends_at = math.inf if left is None else time.time() + left
+    if (status := Task(submission, array, index, signals, ends_at).run()) != EXIT_REQUEUE:
+        return status
+    for attempt in range(_REQUEUE_ATTEMPTS):
+        time.sleep(2 * attempt)
+        try:
+            if (job := scheduler.job_with_id(array, index)).state == "RUNNING":
+                scheduler.call("scontrol", "requeue", job.id)
+            return 0
+        except scheduler.SlurmError as error:
+            _say(f"Could not requeue: {error}.")
+    _say("Launch the sweep again to continue.")
+    return 1
 
 
 def main() -> int:
+    """The arguments are the submission's folder, the job, its time left, and when that was asked."""
+    submission = Submission(Path(sys.argv[1]))
     with catching((*worker.STOP_SIGNALS, worker.TIME_WARNING)) as signals:
-        array, index = os.environ["SLURM_ARRAY_JOB_ID"], int(os.environ["SLURM_ARRAY_TASK_ID"])
         try:
-            return Task(Submission(Path(sys.argv[1])), array, index, signals).run()
+            if len(sys.argv) == 2:
+                return _run_for_a_script_that_cannot_requeue(submission, signals)
+            (array, index), left = sys.argv[2].split("_"), scheduler.seconds(sys.argv[3])
+            ends_at = math.inf if left is None else int(sys.argv[4]) + left
+            return Task(submission, array, int(index), signals, ends_at).run()
         except UsageError as error:
             _say(f"error: {error}")
             return 1

@@ -25,7 +25,7 @@ class Request:
         self._devices = sorted({run.config["device"] for run in runs})
         packed = settings.runs_per_job
         self._threads = sum(sorted(run.config["threads"] for run in runs)[-packed:])
-        self._buffers = sorted(run.checked.storage_bytes() for run in runs)[-packed:]
+        self._buffers = sorted(run.checked.memory_bytes() for run in runs)[-packed:]
         self.options = self._options()
 
     def _options(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Request:
         memory, needed = self._settings.mem_gb, sum(self._buffers)
         if isinstance(memory, int | float) and memory * _GIB < needed:
             yield (
-                f"launcher.mem_gb={memory:g}: the replay buffers of one job need {size(needed)}. "
+                f"launcher.mem_gb={memory:g}: one job's replay buffers and networks need {size(needed)}. "
                 "Raise it, or use launcher.mem_gb=auto."
             )
 

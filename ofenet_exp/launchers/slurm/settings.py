@@ -29,7 +29,7 @@ _RESERVED = {
     "wait": "Set launcher.wait",
     **dict.fromkeys(("output", "error", "open-mode"), "Remove it: the logs are kept in the sweep's folder"),
     **dict.fromkeys(("nodes", "ntasks", "ntasks-per-node"), "Set launcher.runs_per_job to pack runs"),
-    "clusters": "Submit from that cluster's login node",
+    "clusters": "Set SBATCH_CLUSTERS in your shell",
     **dict.fromkeys(("chdir", "no-requeue", "parsable", "quiet", "test-only", "wrap"), "Remove it"),
 }
 

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,8 +11,9 @@ from pydantic_core import from_json
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.inputs.trials import Series, Trial, clean_label
-from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import GROUPS, arm_hash, show
+from ofenet_exp.runs.integrity import hash_in
 from ofenet_exp.runs.metrics import Row, read_metrics
 from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
@@ -26,32 +26,43 @@ _SERIES = {
     "q_bias_std": ("step", "q_bias/std"),
 }
 _DRAWN = frozenset(y for _, y in _SERIES.values())
-_HASH_SUFFIX = re.compile(r"-([0-9a-f]{10})$")
 
 
-def read_runs(runs: Iterable[Run]) -> list[Trial]:
-    configs = {run: run.config() for run in {run.path.resolve(): run for run in runs}.values()}
+def read_runs(runs: Iterable[Run]) -> tuple[list[Trial], list[str]]:
+    """The trials, and a sentence for each run that is left out as damaged."""
+    configs, statuses, damaged = {}, {}, []
+    # A seed that is a link to another has that one's path, and has to be named.
+    for run in {(run.path.resolve(), run.path.name): run for run in runs}.values():
+        try:
+            if (status := run.status(thorough=True))["state"] == "damaged":
+                raise UsageError(f"{_short_path(run.path)} is damaged: {status['reason']}.")
+            Arm.of(config := run.config())
+            configs[run], statuses[run] = config, status
+        except (KeyError, TypeError, AttributeError):
+            damaged.append(f"{run.path / 'config.yaml'} has no env.id. Launching the run again rewrites it.")
+        except UsageError as error:
+            damaged.append(str(error))
     hashes = {run: _hash_of(run, config) for run, config in configs.items()}
     arms: dict[str, Arm] = {}
     for run in sorted(configs, key=lambda run: run.path):  # names must not depend on the order given
-        try:
-            arm = Arm.of(configs[run])
-        except (KeyError, TypeError, AttributeError):
-            raise UsageError(
-                f"{run.path / 'config.yaml'} has no env.id. Launching the run again rewrites it."
-            ) from None
+        arm = Arm.of(configs[run])
         known = arms.setdefault(hashes[run], arm)
         merged = ({**getattr(arm, part), **getattr(known, part)} for part in ("label", "settings", "task"))
         arms[hashes[run]] = Arm(known.env, *merged)
     names, tasks = _distinct_names(arms), name_tasks(arms)
     arms = {key: dataclasses.replace(arm, env=tasks[key]) for key, arm in arms.items()}
-    return [_read_run(run, names[hashes[run]], arms[hashes[run]], config) for run, config in configs.items()]
+    trials = []
+    for run, config in configs.items():
+        try:
+            trials.append(_read_run(run, statuses[run], names[hashes[run]], arms[hashes[run]], config))
+        except UsageError as error:
+            damaged.append(str(error))
+    return trials, damaged
 
 
 def _hash_of(run: Run, config: Config) -> str:
     # The folder's hash comes first, since a later release may add keys to the new seeds of an old arm.
-    match = _HASH_SUFFIX.search(run.arm)
-    return match[1] if match else arm_hash(config)
+    return hash_in(run.arm) or arm_hash(config)
 
 
 def _distinct_names(arms: Mapping[str, Arm]) -> dict[str, str]:
@@ -61,8 +72,8 @@ def _distinct_names(arms: Mapping[str, Arm]) -> dict[str, str]:
     return {key: f"{name} ({key})" if uses[tasks[key], name] > 1 else name for key, name in names.items()}
 
 
-def _read_run(run: Run, method: str, arm: Arm, config: Config) -> Trial:
-    status, rows = run.status(), _read_rows(run.metrics_path)
+def _read_run(run: Run, status: Status, method: str, arm: Arm, config: Config) -> Trial:
+    rows = _read_rows(run.metrics_path)
     returns: dict[int, float] = {}
     for step, value in _points(rows, "step", "eval/return", run.metrics_path):
         if returns.setdefault(int(step), value) != value:
@@ -70,6 +81,12 @@ def _read_run(run: Run, method: str, arm: Arm, config: Config) -> Trial:
                 f"{run.metrics_path} has two values of eval/return at step {int(step):,}: "
                 f"{returns[int(step)]!r} and {value!r}. Delete the line of one."
             )
+    # Format 1 has no checksum, but its status repeats the last score.
+    if status["state"] == "finished" and status.get("return") not in (None, returns.get(status["step"])):
+        raise UsageError(
+            f"{run.metrics_path} is damaged: it lacks the score with which the run finished, at step "
+            f"{status['step']:,}. Restore it, or start this run afresh with rerun=all."
+        )
     series = {name: dict(_points(rows, x, y, run.metrics_path)) for name, (x, y) in _SERIES.items()}
     return Trial(
         method=method,

@@ -5,10 +5,11 @@
 #   cluster.sh down   cancel this cluster's jobs, stop the pids `up` recorded, remove its state
 #
 #   SLURM_TEST_DIR   state directory                     (default /var/tmp/slurm-test)
-#   SLURM_TEST_PORT  first of two consecutive ports      (default 16817)
+#   SLURM_TEST_PORT  first of six consecutive ports      (default 16817)
 #
-# It has four fake GPUs, arrays of at most four tasks, and no accounting, so no sacct. Jobs in the
-# partition `urgent` preempt and requeue those in `main` (the default) and, after a grace time, `lenient`.
+# It has four fake GPUs, and arrays of at most four tasks. Jobs in the partition `urgent` preempt and requeue
+# those in `main` (the default) and, after a grace time, `lenient`. Its accounting has the QOS `few`, which
+# lets a user submit five jobs, and a second cluster, `ofenet-far`, that queues jobs and never starts them.
 set -euo pipefail
 
 DIR=${SLURM_TEST_DIR:-/var/tmp/slurm-test}
@@ -44,7 +45,7 @@ stop() {
   kill "$pid" 2>/dev/null || true
   await 15 gone "$1" || { kill -KILL "$pid"; await 5 gone "$1"; }
 }
-stop_all() { local name; for name in slurmd slurmctld munged; do stop "$name"; done; }
+stop_all() { local name; for name in slurmd slurmctld far slurmdbd mariadb munged; do stop "$name"; done; }
 ready() { # name command...
   local name=$1; shift
   await 40 "$@" && return
@@ -56,7 +57,7 @@ node_usable() { sinfo -h -o %t | grep -qxE 'idle|mix|alloc'; }
 queue_empty() { [[ -z $(squeue -h) ]]; }
 
 install_packages() {
-  local want=(slurm-wlm munge iproute2) missing=() pkg rc=0 policy=/usr/sbin/policy-rc.d made=
+  local want=(slurm-wlm slurmdbd mariadb-server munge iproute2) missing=() pkg rc=0 policy=/usr/sbin/policy-rc.d made=
   for pkg in "${want[@]}"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$pkg" 2>/dev/null) == installed ]] || missing+=("$pkg")
   done
@@ -93,6 +94,11 @@ StateSaveLocation=$DIR/state
 SlurmdSpoolDir=$DIR/spool
 SlurmctldPidFile=$DIR/slurmctld.pid
 SlurmdPidFile=$DIR/slurmd.pid
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort=$((PORT + 2))
+AccountingStoragePass=$DIR/munge.sock
+AccountingStorageEnforce=limits,qos
 MailProg=/bin/true
 MpiDefault=none
 ProctrackType=proctrack/linuxproc
@@ -113,6 +119,24 @@ PartitionName=main Nodes=node0 Default=YES PriorityTier=1 MaxTime=INFINITE State
 PartitionName=lenient Nodes=node0 PriorityTier=1 GraceTime=300 MaxTime=120 State=UP
 PartitionName=urgent Nodes=node0 PriorityTier=2 PreemptMode=OFF MaxTime=INFINITE State=UP
 CONF
+  sed -e "s/=ofenet-test/=ofenet-far/; s/^SlurmctldPort=.*/SlurmctldPort=$((PORT + 4))/" \
+    -e "s/^SlurmdPort=.*/SlurmdPort=$((PORT + 5))/; s|$DIR/state|&-far|; s|slurmctld.pid|far.pid|" \
+    "$SLURM_CONF" >"$DIR/far.conf"
+  install -m 600 /dev/stdin "$DIR/slurmdbd.conf" <<CONF
+AuthType=auth/munge
+AuthInfo=socket=$DIR/munge.sock
+DbdHost=$HOST
+DbdAddr=127.0.0.1
+DbdPort=$((PORT + 2))
+CommunicationParameters=NoInAddrAny
+SlurmUser=root
+PidFile=$DIR/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort=$((PORT + 3))
+StorageUser=slurm
+StoragePass=$(<"$DIR/password")
+CONF
   echo "CgroupPlugin=cgroup/v1" >"$DIR/cgroup.conf" # the v2 plugin wants systemd; no cgroup is used
   : >"$DIR/gres.conf"
   for ((i = 0; i < GPUS; i++)); do
@@ -121,13 +145,28 @@ CONF
   done
 }
 
+start_accounting() {
+  local options=(--no-defaults --datadir="$DIR/db" --user=root --innodb-log-file-size=8M)
+  local client=(mariadb --no-defaults --socket="$DIR/db.sock")
+  [[ -d $DIR/db ]] || mariadb-install-db "${options[@]}" --skip-test-db >"$DIR/log/mariadb.log" 2>&1
+  start mariadb mariadbd "${options[@]}" --socket="$DIR/db.sock" --bind-address=127.0.0.1 --port=$((PORT + 3))
+  ready mariadb "${client[@]}" -e 'select 1'
+  "${client[@]}" <<<"grant all on slurm_acct_db.* to slurm@localhost identified by '$(<"$DIR/password")'"
+  start slurmdbd "${WRAP[@]}" slurmdbd -D
+  ready slurmdbd sacctmgr -n list cluster
+  [[ -z $(sacctmgr -n list qos few) ]] || return 0
+  { sacctmgr -i add qos few set MaxSubmitJobsPerUser=5
+    sacctmgr -i add cluster ofenet-test,ofenet-far qos=normal,few; } >>"$DIR/log/slurmdbd.log"
+}
+
 up() {
   [[ -e $MARK || -z $(ls -A "$DIR" 2>/dev/null) ]] || die "$DIR is not empty and was not made by this script"
-  mkdir -p "$DIR"/{log,pids,state,spool,dev}
+  mkdir -p "$DIR"/{log,pids,state,state-far,spool,dev}
   touch "$MARK"
   exec 9<"$MARK"; flock 9
   install_packages
   choose_host
+  [[ -f $DIR/password ]] || mcookie | install -m 600 /dev/stdin "$DIR/password"
   alive slurmctld || write_config
 
   [[ -f $DIR/munge.key ]] || mungekey --create --keyfile "$DIR/munge.key"
@@ -135,12 +174,15 @@ up() {
     --pid-file "$DIR/munged.pid" --seed-file "$DIR/munge.seed" --origin 127.0.0.1
   ready munged munge -n -S "$DIR/munge.sock"
 
+  start_accounting
+  start far "${WRAP[@]}" slurmctld -D -f "$DIR/far.conf"
   start slurmctld "${WRAP[@]}" slurmctld -D
   start slurmd "${WRAP[@]}" slurmd -D -N node0
   ready slurmctld node_usable
+  ready far sinfo -M ofenet-far
 
   local open
-  open=$(ss -Hltn "sport >= :$PORT and sport <= :$((PORT + 1))" | awk '$4 !~ /^127\.0\.0\.1:/ {print $4}')
+  open=$(ss -Hltn "sport >= :$PORT and sport <= :$((PORT + 5))" | awk '$4 !~ /^127\.0\.0\.1:/ {print $4}')
   [[ -z $open ]] || { stop_all; die "listening outside loopback: $open"; }
 
   echo "export SLURM_CONF=$SLURM_CONF"

@@ -134,7 +134,7 @@ def test_two_submissions_at_once_queue_each_run_once(tmp_path):
     [
         pytest.param("kill -KILL $PPID", -signal.SIGKILL, id="killed before sbatch"),
         pytest.param('kill -KILL $PPID; sleep 3; $real "$@" >/dev/null', -signal.SIGKILL, id="killed in it"),
-        pytest.param("echo QOSMaxSubmitJobPerUserLimit >&2; exit 1", 1, id="refused"),
+        pytest.param("echo Slurm temporarily unable to accept job >&2; exit 1", 1, id="refused"),
         pytest.param('$real "$@"; echo Socket timed out >&2; exit 1', 1, id="taken without an answer"),
     ],
 )

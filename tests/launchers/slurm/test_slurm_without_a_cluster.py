@@ -3,13 +3,15 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from slurm_support import SLURM, launch_here, states_of, status_of, write_command
 from support import TINY, ofenet, plan
 
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.runs import scheduler
+from ofenet_exp.runs import scheduler, submissions
+from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.sweep.launch import prepare
 
 pytestmark = pytest.mark.usefixtures("commands")
@@ -161,3 +163,13 @@ def test_a_submission_from_a_later_release_is_refused(tmp_path):
     done = ofenet("status", tmp_path)
     assert done.returncode == 2
     assert "Upgrade" in done.stderr
+
+
+def test_a_long_watch_asks_less_and_less_often(tmp_path, commands, monkeypatch):
+    submitted(tmp_path, "queued")
+    write_command(commands, "squeue", f"echo asked >>{tmp_path}/calls")
+    (run,) = find_runs(tmp_path)
+    for second in range(3600):
+        monkeypatch.setattr(submissions, "time", SimpleNamespace(monotonic=lambda second=second: second))
+        submissions.join(run.sweep, {"state": "queued", "slurm": {"submission": "default-abc", "task": 0}})
+    assert 60 < len((tmp_path / "calls").read_text().split()) < 80

@@ -1,0 +1,59 @@
+"""A run's checked settings, and the memory that it will need."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ofenet_exp.config.classes import class_of
+from ofenet_exp.envs.task import Task
+from ofenet_exp.interfaces import Spaces
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.text import size
+
+MOST_BYTES = 4 * 10**12
+_INSTANCE_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Checked:
+    config: Config
+    spaces: Spaces
+
+    def storage_bytes(self, steps: int | None = None) -> int:
+        steps = self.config["train"]["steps"] if steps is None else steps
+        return class_of("agent", self.config).storage_bytes(self.config["agent"], self.spaces, steps)
+
+    @functools.cached_property
+    def working_bytes(self) -> int:
+        """Roughly what the networks and any simulators' processes take, beside the buffer."""
+        agent, extractor = (class_of(group, self.config) for group in ("agent", "extractor"))
+        features, taken = _sized(extractor.footprint, self.config["extractor"], self.spaces) or (0, 0)
+        networks = _sized(agent.network_bytes, self.config["agent"], self.spaces, features) or 0
+        processes = self.config["env"]["num_envs"] * Task.of(self.config["env"]).needs_own_process
+        return taken + networks + processes * _INSTANCE_BYTES
+
+    def memory_bytes(self) -> int:
+        return self.storage_bytes() + self.working_bytes
+
+    def memory_problem(self, limit: int, whose: str) -> str | None:
+        if self.memory_bytes() <= limit:
+            return None
+        steps, needs = self.config["train"]["steps"], f"and {whose} is {size(limit)}"
+        if self.storage_bytes() > self.working_bytes:
+            return (
+                f"train.steps={steps}: the agent's buffer would need {size(self.storage_bytes())}, "
+                f"{needs}. Lower train.steps, or the buffer's size (agent.buffer_size)."
+            )
+        return (
+            f"A run's networks and batches would need about {size(self.working_bytes)}, {needs}. Lower the "
+            "widths, the batch size or the number of critics of the agent, or the extractor's sizes."
+        )
+
+
+def _sized(estimate: Callable[..., Any], *arguments: Any) -> Any:
+    """None for a user's subclass that lacks a setting of its base class."""
+    with contextlib.suppress(KeyError):
+        return estimate(*arguments)
+    return None
