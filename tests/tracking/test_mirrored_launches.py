@@ -9,7 +9,7 @@ from mirrored_runs import logged, processes_of, uid
 from support import TINY, assert_same_run, launch, ofenet, plan, start, train_here, wait_for
 from wandb_files import offline_run
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.errors import TaskFailed, UsageError
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.runs.metrics import read_metrics
 
@@ -115,7 +115,8 @@ def test_a_worker_with_its_own_mirror_trains_exactly_as_one_without(tmp_path, se
 
 @pytest.mark.slow
 def test_a_worker_that_raises_tells_its_own_mirror(tmp_path, server):
-    with pytest.raises(RuntimeError, match="the simulator broke"):
+    with pytest.raises(TaskFailed, match="the simulator broke"):
         train_here(tmp_path / "runs", *DRIFT, "+env.kwargs.fault=raise")
     (copy,) = server.runs.values()
-    assert (copy.state, copy.summary["reason"]) == ("failed", "RuntimeError: the simulator broke")
+    assert copy.state == "failed"
+    assert "RuntimeError: the simulator broke" in copy.summary["reason"]
