@@ -30,6 +30,8 @@ wandb:
   mode: auto
   project: ofenet-exp
   entity: null
+  tags: ${oc.env:WANDB_TAGS,''}
+  notes: ${oc.env:WANDB_NOTES,null}
 tensorboard: false
 
 env:

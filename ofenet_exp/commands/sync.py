@@ -4,20 +4,26 @@ import argparse
 import contextlib
 import dataclasses
 import os
+import statistics
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ofenet_exp.commands import tables
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run, find_runs
 from ofenet_exp.text import counted, printable
 from ofenet_exp.tracking import timeouts
+from ofenet_exp.tracking.description import Names, describe, hide_variables, name_sweep
 from ofenet_exp.tracking.settings import NO_LOGIN, project_name
-from ofenet_exp.tracking.snapshot import Snapshot, claim, read_receipts, write_receipt
-from ofenet_exp.tracking.timeouts import WandbFailed, calling_wandb
+from ofenet_exp.tracking.snapshot import Snapshot, claim
+from ofenet_exp.tracking.timeouts import RunRefused, WandbFailed, calling_wandb, one_line
+
+if TYPE_CHECKING:
+    from ofenet_exp.tracking.links import Link
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +54,8 @@ def run(args: argparse.Namespace) -> int:
             )
             return 1
     if sync.problems:
-        raise UsageError(*sync.problems)
-    return 0
+        raise UsageError(*dict.fromkeys(sync.problems))
+    return 1 if sync.refused else 0
 
 
 @contextlib.contextmanager
@@ -57,6 +63,7 @@ def _wandb_session() -> Iterator[Path]:
     # Clusters often set WANDB_MODE=offline for every shell, and this command is the way back online.
     os.environ.update(WANDB_MODE="online", WANDB_SILENT="true")
     os.environ.pop("WANDB_SERVICE", None)
+    hide_variables()
     import wandb
 
     from ofenet_exp.tracking.wandb_copy import is_logged_in
@@ -79,72 +86,128 @@ def _wandb_session() -> Iterator[Path]:
                 wandb.teardown()
 
 
+def _success(snapshots: list[Snapshot], step: str) -> str:
+    """Over the very seeds whose returns the table's row for this step averages."""
+    closing = [
+        next((row for row in reversed(snapshot.rows) if "eval/return" in row), {})
+        for snapshot in snapshots
+        if snapshot.status["state"] == "finished"
+        and snapshot.status.get("return") is not None
+        and str(snapshot.status["step"]) == step
+    ]
+    if not (rates := [row["eval/success"] for row in closing if "eval/success" in row]):
+        return ""
+    of_some = f" ({len(rates)} of {len(closing)} seeds)" * (len(rates) < len(closing))
+    return f"{statistics.fmean(rates):.2f}{of_some}"
+
+
+def _notes(snapshots: list[Snapshot]) -> str:
+    seeds: dict[str, list[str]] = defaultdict(list)
+    for snapshot in snapshots:
+        for note in snapshot.status.get("notes") or ():
+            seeds[note].append(str(snapshot.run.seed))
+    return " ".join(f"seed{'s' * (len(each) > 1)} {', '.join(each)}: {note}" for note, each in seeds.items())
+
+
+def _scores(snapshots: list[Snapshot], names: Mapping[str, Names]) -> list[list[str]]:
+    """The header and the rows of one task's final scores, without the columns that nothing fills."""
+    rows = []
+    for arm in dict.fromkeys(snapshot.run.arm for snapshot in snapshots):
+        seeds = [snapshot for snapshot in snapshots if snapshot.run.arm == arm]
+        for row in tables.arm_rows({seed.run: seed.status for seed in seeds}, {arm: names[arm].arm}):
+            rows.append([*row, _success(seeds, step=row[1]), _notes(seeds), arm])
+    header = [*tables.ARM_HEADER, "mean final success", "notes", "group"]
+    filled = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    return [[row[index] for index in filled] for row in (header, *rows)]
+
+
 class Sync:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self._elsewhere = {key: value for key in ("project", "entity") if (value := getattr(args, key))}
         self._recheck, self._scratch = args.recheck, scratch
         self.problems: list[str] = []
+        self.refused = False
 
     def sweep(self, sweep: Path, chosen: set[Run]) -> None:
         """Sends the chosen runs. The workspace always shows the whole sweep."""
+        from ofenet_exp.tracking.links import find_links
+
         statuses = {run: run.status() for run in find_runs(sweep) if run.sweep == sweep}
-        names = tables.arm_names(statuses)
+        printed, names = tables.arm_names(statuses), name_sweep(statuses)
         tasks: dict[tuple[str, str, str], list[Snapshot]] = defaultdict(list)
         for run in statuses:
             try:
-                outcome = self._send(run) if run in chosen else None
+                if run in chosen:
+                    with self._going_on(tables.run_name(run, printed)):
+                        print(f"{tables.run_name(run, printed)}: {self._send(run, names)}", flush=True)
                 snapshot = self._snapshot(run)
             except UsageError as error:
                 self.problems += error.problems
                 continue
-            if outcome:
-                print(f"{tables.run_name(run, names)}: {outcome}", flush=True)
-            if "uid" in snapshot.status:
+            if "uid" in snapshot.status and run.arm in names:
                 place = snapshot.config["wandb"]
-                tasks[place["entity"] or "", place["project"], snapshot.config["env"]["id"]].append(snapshot)
-        for snapshots in tasks.values():
-            if any(snapshot.started and snapshot.run in chosen for snapshot in snapshots):
-                self._save_workspace(sweep, snapshots)
+                tasks[place["entity"] or "", place["project"], names[run.arm].task].append(snapshot)
+        for snapshots, link in zip(tasks.values(), find_links(list(tasks.values())), strict=True):
+            title = f"{sweep.name} on {names[snapshots[0].run.arm].task}"
+            # A saved one may still show runs that were set aside, though none of their successors started.
+            if any((link or snapshot.started) and snapshot.run in chosen for snapshot in snapshots):
+                with self._going_on(f"the workspace for {printable(title)}"):
+                    self._save_workspace(title, snapshots, names, link)
+
+    @contextlib.contextmanager
+    def _going_on(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except RunRefused as cause:
+            self.refused = True
+            print(f"error: wandb failed to take {what}: {cause}.", file=sys.stderr, flush=True)
 
     def _snapshot(self, run: Run) -> Snapshot:
         snapshot = Snapshot.take(run, run.status())
         config = {**snapshot.config, "wandb": {**snapshot.config["wandb"], **self._elsewhere}}
         return dataclasses.replace(snapshot, config=config)
 
-    def _send(self, run: Run) -> str:
-        from ofenet_exp.tracking.wandb_copy import WandbCopy, destination
+    def _send(self, run: Run, names: Mapping[str, Names]) -> str:
+        from ofenet_exp.tracking.upload import Listing, Upload
 
         if not (lock := claim(run)):
             return "another process is sending it"
         with lock:
             snapshot = self._snapshot(run)
             state = snapshot.status["state"]
-            if not snapshot.started:
+            if "uid" not in snapshot.status:
                 return "not started"
-            with calling_wandb():
-                place = destination(snapshot.config)
-            if snapshot.is_delivered(place) and not self._recheck:
+            listing, description = Listing(snapshot), describe(snapshot, names)
+            if not snapshot.started:
+                listing.remember(description)  # so that its live mirror gives it the name of the other seeds
+                return "not started"
+            if (
+                snapshot.is_delivered(listing.destination)
+                and listing.holds(description)
+                and not self._recheck
+            ):
                 return f"{state}, up to date"
+            upload = Upload(listing, description, self._scratch, in_passing=True)
             with calling_wandb():
-                copy = WandbCopy(snapshot, self._scratch, in_passing=True)
-                copy.close(snapshot)
-            snapshot.mark_delivered(place)
-            return f"{state}, sent {counted(copy.rows_sent, 'row')}"
+                upload.send(snapshot, close=True)
+            snapshot.mark_delivered(listing.destination)
+            return "; ".join(filter(None, [f"{state}, sent {counted(upload.rows_sent, 'row')}", upload.news]))
 
-    def _save_workspace(self, sweep: Path, snapshots: list[Snapshot]) -> None:
-        from ofenet_exp.tracking.wandb_copy import default_entity, destination
+    def _save_workspace(
+        self, title: str, snapshots: list[Snapshot], names: Mapping[str, Names], link: "Link | None"
+    ) -> None:
+        from ofenet_exp.tracking.links import keep_link
+        from ofenet_exp.tracking.refusals import server_takes_the_key
         from ofenet_exp.tracking.workspace import markdown_table, save_workspace
 
-        config, links = snapshots[0].config, sweep / ".workspaces.json"
-        project, task = config["wandb"]["project"], config["env"]["id"]
-        statuses = {snapshot.run: snapshot.status for snapshot in snapshots}
-        scores = markdown_table(tables.ARM_HEADER, tables.arm_rows(statuses, tables.arm_names(statuses)))
-        known = read_receipts(links)
-        with calling_wandb(), timeouts.limit(2 * timeouts.seconds()):
-            entity = config["wandb"]["entity"] or default_entity()
-            key = f"{destination(config)}/{task}"
-            url = save_workspace(
-                snapshots, f"{sweep.name} on {task}", entity, project, scores, known.get(key)
-            )
-        write_receipt(links, key, url)
-        print(f"Workspace for {printable(sweep.name)} on {printable(task)}: {url}", flush=True)
+        header, *rows = _scores(snapshots, names)
+        with calling_wandb():
+            try:
+                with timeouts.limit(2 * timeouts.seconds()):
+                    link = save_workspace(snapshots, title, markdown_table(header, rows), link)
+            except Exception as error:
+                if server_takes_the_key():  # one project may be closed to it, and the next one open
+                    raise RunRefused(one_line(error)) from error
+                raise
+        keep_link(snapshots, link)
+        print(f"Workspace for {printable(title)}: {link.url}", flush=True)

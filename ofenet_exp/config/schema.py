@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le, Lt, MinLen
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from ofenet_exp.interfaces import ADDED, Count, Many, NotNegative, Rate, Size
-from ofenet_exp.tracking.settings import project_name
+from ofenet_exp.tracking.settings import project_name, tag_list
 
 
 def _folder_name(name: str) -> str:
@@ -80,6 +80,8 @@ class Wandb:
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     project: Annotated[Text, AfterValidator(project_name)] = "ofenet-exp"
     entity: Text | None = None
+    tags: Annotated[list[str], BeforeValidator(tag_list), ADDED] = ()  # type: ignore[assignment]
+    notes: Annotated[str | None, ADDED] = None
 
 
 PLAIN_SECTIONS: dict[str, type] = {"env": Env, "train": Train, "wandb": Wandb}

@@ -5,6 +5,7 @@ is sure to free it of a stuck client.
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 import signal
@@ -18,12 +19,13 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.text import printable
 from ofenet_exp.tracking import timeouts
+from ofenet_exp.tracking.description import describe, hide_variables, names_around
 from ofenet_exp.tracking.snapshot import Snapshot, claim
-from ofenet_exp.tracking.timeouts import WandbFailed, calling_wandb
+from ofenet_exp.tracking.timeouts import RunRefused, WandbFailed, calling_wandb
 
 if TYPE_CHECKING:
     from ofenet_exp.tracking.board import BoardCopy
-    from ofenet_exp.tracking.wandb_copy import WandbCopy
+    from ofenet_exp.tracking.upload import Upload
 
 _POLL_SECONDS = 1.0
 # A long record is read less often, which keeps reading it to about 0.3% of a core.
@@ -37,12 +39,12 @@ class Follower:
     def __init__(self, run: Run, mode: str, orders: dict[str, Any], warning: str) -> None:
         self._run, self._mode, self._orders, self._warning = run, mode, orders, warning
         self._claim: BinaryIO | None = None
-        self._live: WandbCopy | None = None
+        self._live: Upload | None = None
         self._board: BoardCopy | None = None
         self._seen: tuple[int, int] | None = None
         self._due = 0.0
         self._said: set[str] = set()
-        self.project_url: str | None = None
+        self.announcements: dict[str, str] = {}  # for the launcher's terminal, once for each topic
 
     def poll(self, goodbye: dict[str, Any] | None) -> None:
         try:
@@ -66,6 +68,10 @@ class Follower:
             self._said.add(message)
             with contextlib.suppress(OSError), self._run.log_path.open("a") as log:
                 print(message, file=log)
+
+    def _announce(self, message: str, topic: str | None = None) -> None:
+        self.announcements[topic or message] = printable(message)
+        self.say(printable(message))
 
     def _look(self, goodbye: dict[str, Any] | None) -> bool:
         """False if it is worth another look though nothing changes."""
@@ -93,7 +99,16 @@ class Follower:
         if self._orders["tensorboard"]:
             self._copy_to_board(snapshot)
         if self._mode != "disabled":
-            self._copy_to_wandb(snapshot)
+            try:
+                self._copy_to_wandb(snapshot)
+            except RunRefused as cause:
+                # Not even offline files, since the client keeps the id of a run that it failed to open.
+                self._mode, self._live = "disabled", None
+                self._announce(
+                    f"warning: wandb refused {self._run.path} ({cause}). Training is not affected, and "
+                    "`ofenet sync` tries again, and names any other run that is refused.",
+                    topic=str(cause),
+                )
         if not snapshot.running:
             self._claim.close()
             self._claim = None
@@ -122,25 +137,31 @@ class Follower:
             destination = wandb_copy.destination(snapshot.config) if online else wandb_copy.OFFLINE
         if not self._live and snapshot.is_delivered(destination):
             return
-        with calling_wandb():
-            if online:
-                self._send(snapshot)
-            elif not snapshot.running:
-                wandb_copy.write_offline(snapshot)
+        if online:
+            self._send(snapshot)
+        elif not snapshot.running:
+            description = describe(snapshot, names_around(self._run))
+            with calling_wandb():
+                wandb_copy.write_offline(snapshot, description)
         if not snapshot.running:
             snapshot.mark_delivered(destination)
 
     def _send(self, snapshot: Snapshot) -> None:
-        from ofenet_exp.tracking.wandb_copy import WandbCopy
+        from ofenet_exp.tracking.upload import Listing, Upload
 
         if not self._live:
-            self._live = WandbCopy(snapshot, self._run.path)
-            self.project_url = self._live.project_url
-            self.say(f"wandb: {self.project_url}")
-        if snapshot.running:
-            self._live.update(snapshot)
-        else:
-            self._live.close(snapshot)
+            listing, description = Listing(snapshot), describe(snapshot, names_around(self._run))
+            # A curve is the runs of one name, so only `ofenet sync`, which sees all seeds, renames an arm.
+            kept = {field: name for field in ("task", "arm") if (name := listing.held(field))}
+            self._live = Upload(listing, dataclasses.replace(description, **kept), self._run.path)
+        with calling_wandb():
+            self._live.send(snapshot, close=not snapshot.running)
+        self._announce(f"wandb: {self._live.project_url}")
+        if self._live.news:
+            self._announce(
+                f"warning: {self._run.path}: {self._live.news}. `ofenet sync` puts it in the workspace."
+            )
+        if not snapshot.running:
             self._live = None
 
 
@@ -166,6 +187,7 @@ def _settle(mode: str) -> str:
     if mode == "disabled":
         return mode
     os.environ["WANDB_SILENT"] = "true"
+    hide_variables()
     if mode != "auto":
         os.environ["WANDB_MODE"] = mode
     with calling_wandb():
@@ -199,15 +221,16 @@ def main() -> NoReturn:
     try:
         mode = _settle(mode)
         followers = [Follower(Run(Path(path)), mode, orders, warning) for path in orders["runs"]]
-        announced: set[str | None] = {None}
+        announced: set[str] = set()
         while True:
             size = os.fstat(0).st_size
             goodbye = next(iter(_read_orders()[1:]), None)
             for follower in followers:
                 follower.poll(goodbye)
-                if follower.project_url not in announced:
-                    announced.add(follower.project_url)
-                    print(f"wandb: {follower.project_url}", flush=True)
+                for topic, message in follower.announcements.items():
+                    if topic not in announced:
+                        announced.add(topic)
+                        print(message, flush=True)
             if goodbye is not None:
                 _exit(0)
             wake = time.monotonic() + _POLL_SECONDS

@@ -26,6 +26,17 @@ def project_name(name: str) -> str:
     return name
 
 
+def tag_list(given: object) -> list[str]:
+    """From a list, or from text with commas between the tags, as in WANDB_TAGS."""
+    entries = given if isinstance(given, list | tuple) else str("" if given is None else given).split(",")
+    if isinstance(given, dict) or not all(isinstance(entry, str | int | float) for entry in entries):
+        raise ValueError("it should be a list of words, such as [final,paper]")
+    tags = [tag for entry in entries if (tag := str(entry).strip())]
+    if any(len(tag) > 64 for tag in tags):
+        raise ValueError("wandb takes tags of up to 64 characters")
+    return list(dict.fromkeys(tags))
+
+
 def problems(config: Config) -> Iterator[str]:
     """The reasons why a launch could not be mirrored as it asks."""
     mode = requested_mode(config)
@@ -41,9 +52,11 @@ def problems(config: Config) -> Iterator[str]:
 def _is_logged_in() -> bool:
     """Asked of wandb, which knows where keys are kept, in a process that takes its threads away again."""
     question = "import sys, wandb; sys.exit(not wandb.login(prompt=False, verify=False))"
+    # The client raises on an empty tag, as after a last comma, which `tag_list` forgives.
+    variables = {name: value for name, value in os.environ.items() if name != "WANDB_TAGS"}
     answer = subprocess.run(
         [sys.executable, "-P", "-c", question],
-        env={**os.environ, "WANDB_MODE": "online"},
+        env={**variables, "WANDB_MODE": "online"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )

@@ -6,13 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import locks
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Config, Run, Status
-from ofenet_exp.runs.identity import arm_label, task_settings
 from ofenet_exp.runs.metrics import Row, read_metrics
-from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
 
 @dataclass(frozen=True)
@@ -36,25 +33,17 @@ class Snapshot:
         idle = self.status["state"] in ("queued", "interrupted") and not self.rows
         return "uid" in self.status and not idle
 
-    def name(self) -> str:
-        """The task, the settings that tell this arm from the sweep's others, and the seed."""
-        arms = {
-            self.run.arm: Arm(
-                self.config["env"]["id"], arm_label(self.config), task=task_settings(self.config)
-            )
-        }
-        for folder in self.run.sweep.glob("*-*"):
-            with contextlib.suppress(UsageError, OSError, KeyError, StopIteration):
-                status = Run(next(folder.glob("seed*"))).recorded_status()
-                arms.setdefault(folder.name, Arm.of_status(status))
-        names, tasks = name_arms(dict(sorted(arms.items()))), name_tasks(arms)
-        return f"{tasks[self.run.arm]} {names[self.run.arm]} seed={self.run.seed}"
+    def receipt(self, key: str) -> Any:
+        return read_receipts(self._receipts_path).get(key)
+
+    def keep_receipts(self, receipts: dict[str, Any]) -> None:
+        write_receipts(self._receipts_path, receipts)
 
     def is_delivered(self, destination: str) -> bool:
-        return read_receipts(self._receipts_path).get(destination) == self._stamp
+        return self.receipt(destination) == self._stamp
 
     def mark_delivered(self, destination: str) -> None:
-        write_receipt(self._receipts_path, destination, self._stamp)
+        self.keep_receipts({destination: self._stamp})
 
     @property
     def _receipts_path(self) -> Path:
@@ -79,6 +68,6 @@ def read_receipts(path: Path) -> dict[str, Any]:
     return stored["receipts"] if isinstance(stored["receipts"], dict) else {}
 
 
-def write_receipt(path: Path, destination: str, receipt: Any) -> None:
-    stored = {"format": FORMAT, "receipts": {**read_receipts(path), destination: receipt}}
+def write_receipts(path: Path, receipts: dict[str, Any]) -> None:
+    stored = {"format": FORMAT, "receipts": {**read_receipts(path), **receipts}}
     write_atomically(path, json.dumps(stored, indent=1).encode(), durable=False)

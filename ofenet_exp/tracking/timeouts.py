@@ -3,7 +3,8 @@
 import contextlib
 import os
 import signal
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 import psutil
@@ -11,6 +12,7 @@ import psutil
 from ofenet_exp.text import printable
 
 _DEFAULT_SECONDS = 30.0
+_LOOK_SECONDS = 0.25
 
 
 class NoAnswer(BaseException):
@@ -21,12 +23,22 @@ class WandbFailed(Exception):
     """The message is the cause, in one line."""
 
 
+class RunRefused(Exception):
+    """wandb does not take this run, and may well take others. The message is the cause, in one line."""
+
+
+def one_line(error: BaseException) -> str:
+    return printable(str(error) or type(error).__name__).rstrip(". ")
+
+
 @contextlib.contextmanager
 def calling_wandb() -> Iterator[None]:
     try:
         yield
+    except RunRefused:
+        raise
     except (Exception, NoAnswer) as error:
-        raise WandbFailed(printable(str(error) or type(error).__name__).rstrip(". ")) from error
+        raise WandbFailed(one_line(error)) from error
 
 
 def seconds() -> float:
@@ -37,14 +49,20 @@ def seconds() -> float:
 
 
 @contextlib.contextmanager
-def limit(allowed: float) -> Iterator[None]:
-    """Raises NoAnswer in the main thread, and again each second in case some clean-up waits too."""
+def limit(allowed: float, pointless: Callable[[], bool] = lambda: False) -> Iterator[None]:
+    """Raises NoAnswer in the main thread, and again each second in case some clean-up waits too.
 
-    def give_up(number: int, frame: FrameType | None) -> None:
-        raise NoAnswer(f"no answer in {allowed:.0f} s")
+    It does so early once waiting is `pointless`.
+    """
+    deadline = time.monotonic() + allowed
 
-    before = signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, allowed, 1)
+    def look(number: int, frame: FrameType | None) -> None:
+        if time.monotonic() >= deadline or pointless():
+            signal.setitimer(signal.ITIMER_REAL, 1, 1)
+            raise NoAnswer(f"no answer in {allowed:.0f} s")
+
+    before = signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, _LOOK_SECONDS, _LOOK_SECONDS)
     try:
         yield
     finally:

@@ -8,31 +8,35 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
-from ofenet_exp.runs.identity import GROUPS, arm_label, arm_settings, show
 from ofenet_exp.text import printable
+from ofenet_exp.tracking.links import Link
 from ofenet_exp.tracking.snapshot import Snapshot
+from ofenet_exp.tracking.upload import Listing
+from ofenet_exp.tracking.wandb_copy import ARM_KEY, default_entity
 
 _SCORES = "Final scores"
 _BAND: dict[str, Any] = {"groupby_aggfunc": "mean", "groupby_rangefunc": "stderr"}
 
 
-def grouping_keys(snapshots: Sequence[Snapshot]) -> list[str]:
-    """Just enough config keys to tell the arms apart, with what the user chose before what followed."""
-    configs = {snapshot.run.arm: snapshot.config for snapshot in snapshots}.values()
-    labels = [
-        {f"origin.choices.{key}" if key in GROUPS else key: value for key, value in arm_label(config).items()}
-        for config in configs
-    ]
-    arms = [{**arm_settings(config), **label} for config, label in zip(configs, labels, strict=True)]
+def _runset(snapshots: Sequence[Snapshot]) -> views.RunsetSettings:
+    """The group is the arm's folder, so it keeps arms apart whatever their settings are.
 
-    def groups(keys: list[str]) -> int:
-        return len({tuple(show(arm.get(key)) for key in keys) for arm in arms})
-
-    chosen: list[str] = []
-    for key in dict.fromkeys(key for settings in (*labels, *arms) for key in settings):
-        if groups([*chosen, key]) > groups(chosen):
-            chosen.append(key)
-    return chosen or ["origin.choices.extractor"]
+    The arm's name is only for the legend. It would split an arm whose seeds have different names in wandb,
+    so it is left out until they agree.
+    """
+    listings = [Listing(snapshot) for snapshot in snapshots]
+    names = {
+        (snapshot.run.arm, listing.held("arm")) for snapshot, listing in zip(snapshots, listings, strict=True)
+    }
+    agreed = len(names) == len({arm for arm, _ in names}) and all(name for _, name in names)
+    success = any("eval/success" in row for snapshot in snapshots for row in snapshot.rows)
+    columns = ["eval/return", *["eval/success"] * success, "notes", "step", "state"]
+    return views.RunsetSettings(
+        # By id, which leaves out other tasks, a namesake sweep and the runs that `rerun` has set aside.
+        filters=[views.Metric("ID").isin([listing.run_id for listing in listings])],
+        groupby=[*[views.Config(ARM_KEY)] * agreed, views.Metric("Group")],
+        pinned_columns=[f"summary:{name}" for name in columns],
+    )
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -47,7 +51,7 @@ def _sections(snapshots: Sequence[Snapshot], scores: str) -> list[views.Section]
     logged = {name for snapshot in snapshots for row in snapshot.rows for name in row}
     # The evaluation has its panel even before the first one is in.
     metrics = sorted((logged | {"eval/return"}) - {"step", "pretrain/update"})
-    returns = [name for name in metrics if name.endswith("/return")]
+    returns = [name for name in metrics if name.endswith("/return") or name == "eval/success"]
 
     def curve(name: str) -> panels.LinePlot:
         axis = "pretrain/update" if name.startswith("pretrain/") else "step"
@@ -63,7 +67,7 @@ def _sections(snapshots: Sequence[Snapshot], scores: str) -> list[views.Section]
 
 def _without_symbols(title: str) -> str:
     """wandb refuses every symbol, from emoji to `=`, in a view's name."""
-    kept = (c if unicodedata.category(c)[0] in "LMNP" else " " for c in title)
+    kept = (c if unicodedata.category(c)[0] in "LMNP" else " " for c in title.replace("=", ": "))
     return " ".join("".join(kept).split())
 
 
@@ -78,16 +82,17 @@ def _load(url: str | None) -> views.Workspace | None:
         return None
 
 
-def save_workspace(
-    snapshots: Sequence[Snapshot], title: str, entity: str, project: str, scores: str, url: str | None
-) -> str:
-    """Returns its link. The view at `url` is brought up to date, and keeps the panels that it has."""
-    workspace = _load(url) or views.Workspace(
-        entity=entity,
-        project=project,
+def save_workspace(snapshots: Sequence[Snapshot], title: str, scores: str, link: Link | None) -> Link:
+    """The view at `link` is brought up to date, and keeps the panels that it has."""
+    place = snapshots[0].config["wandb"]
+    workspace = _load(link.url if link else None) or views.Workspace(
+        entity=place["entity"] or default_entity(),
+        project=place["project"],
         name=_without_symbols(title),
         settings=views.WorkspaceSettings(x_axis="step"),
     )
+    if link and link.title != title:
+        workspace.name = _without_symbols(title)
     for fresh in _sections(snapshots, scores):
         section = next((section for section in workspace.sections if section.name == fresh.name), None)
         if section is None:
@@ -97,12 +102,6 @@ def save_workspace(
         else:
             titles = set(map(_title, section.panels))
             section.panels = [*section.panels, *(new for new in fresh.panels if _title(new) not in titles)]
-    # By id, which leaves out a namesake sweep and the runs that `rerun` has set aside.
-    uids = [snapshot.status["uid"] for snapshot in snapshots]
-    workspace.runset_settings = views.RunsetSettings(
-        filters=[views.Metric("ID").isin(uids)],
-        groupby=[views.Config(key) for key in grouping_keys(snapshots)],
-        pinned_columns=["summary:eval/return", "summary:step", "summary:state"],
-    )
+    workspace.runset_settings = _runset(snapshots)
     workspace.settings.max_runs = max(workspace.settings.max_runs, len({s.run.arm for s in snapshots}))
-    return workspace.save().url
+    return Link(workspace.save().url, title)

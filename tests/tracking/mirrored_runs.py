@@ -4,13 +4,17 @@ import contextlib
 import uuid
 
 import psutil
+from support import ofenet
 
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.identity import arm_folder_name, arm_label
 from ofenet_exp.runs.metrics import MetricsLog
 
 
-def make_run(root, extractor="ofenet", seed=0, env="Pendulum-v1", lr=None, mode="auto", tensorboard=False):
+def make_run(
+    root, extractor="ofenet", seed=0, env="Pendulum-v1", lr=None, mode="auto", tensorboard=False, edits=()
+):
+    """`edits` adds keys to sections, as a YAML file does: they do not count as typed."""
     config = {
         "name": "study",
         "seed": seed,
@@ -21,6 +25,7 @@ def make_run(root, extractor="ofenet", seed=0, env="Pendulum-v1", lr=None, mode=
         "wandb": {"mode": mode, "project": "paper", "entity": None},
         "origin": {"choices": {"env": "gym", "extractor": extractor}, "typed": ["optim.lr"] if lr else []},
     }
+    config |= {section: config[section] | keys for section, keys in dict(edits).items()}
     run = Run(root / "study" / arm_folder_name(config) / f"seed{seed}")
     run.path.mkdir(parents=True)
     run.freeze(config)
@@ -46,6 +51,12 @@ def record(run, rows, state, reason=None):
     returns = [row["eval/return"] for row in rows if "eval/return" in row]
     run.mark(state, reason, step=rows[-1]["step"], **{"return": returns[-1] if returns else None})
     return run
+
+
+def sync(path, *options):
+    result = ofenet("sync", path, *options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
 def uid(run):

@@ -3,31 +3,12 @@
 import json
 
 import pytest
-from mirrored_runs import curve, logged, make_run, processes_of, record, uid
+from drawn_views import curves, only_view, panels, scores
+from mirrored_runs import curve, logged, make_run, processes_of, record, sync, uid
 from support import ofenet, wait_for
 
 from ofenet_exp.cli import main
 from ofenet_exp.tracking.snapshot import claim
-
-
-def sync(path, *options):
-    result = ofenet("sync", path, *options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-def only_view(server):
-    (view,) = server.views.values()
-    return json.loads(view["spec"])["section"]
-
-
-def panels(view):
-    return [panel["config"] for section in view["panelBankConfig"]["sections"] for panel in section["panels"]]
-
-
-def scores(view):
-    (table,) = [panel["value"] for panel in panels(view) if "value" in panel]
-    return table
 
 
 def test_a_sweep_arrives_whole_and_a_second_sync_adds_nothing(tmp_path, server, monkeypatch):
@@ -55,7 +36,10 @@ def test_a_sweep_arrives_whole_and_a_second_sync_adds_nothing(tmp_path, server, 
     assert server.runs[uid(diverged)].summary["reason"] == "non-finite loss"
 
     view = only_view(server)
-    assert view["runSets"][0]["grouping"] == [{"section": "config", "name": "origin.value.choices.extractor"}]
+    assert curves(server, view) == {
+        ("extractor=ofenet", finished[0].arm): set(map(uid, finished)),
+        ("extractor=dummy", diverged.arm): {uid(diverged), uid(killed)},
+    }
     shown = json.dumps(view["runSets"][0]["filters"])
     assert all(uid(run) in shown for run in (*finished, diverged, killed, waiting))
     evaluation = panels(view)[0]

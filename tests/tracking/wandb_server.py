@@ -22,6 +22,10 @@ class StoredRun:
         return {key: entry["value"] for key, entry in json.loads(self.fields["config"]).items()}
 
 
+class Refusal(Exception):
+    """An HTTP status and the server's words."""
+
+
 class Server(ThreadingHTTPServer):
     daemon_threads = True
 
@@ -33,6 +37,8 @@ class Server(ThreadingHTTPServer):
         self.answering.set()
         self.refusal = None  # an HTTP status for every request
         self.stream_refusal = None  # the same, for runs' data alone
+        self.refused = {}  # by a run's id, the status and the words with which it cannot be opened
+        self.refused_data = set()  # the ids of runs that can be opened, but take no rows
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self):
@@ -43,7 +49,16 @@ class Server(ThreadingHTTPServer):
     def handle_error(self, request, address):
         """Clients are killed in mid-request."""
 
+    def delete(self, uid, status=409):
+        """As in the browser. The id is never taken again: some servers say so with 409, and some with 410."""
+        del self.runs[uid]
+        self.refused[uid] = (status, f"run {uid} was previously created and deleted; try a new run id")
+
     def stream(self, uid, body):
+        if uid not in self.runs:
+            raise Refusal(404, "run not found")
+        if uid in self.refused_data:
+            raise Refusal(400, "invalid data")
         run = self.runs[uid]
         files = body.get("files", {})
         run.history += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
@@ -80,6 +95,8 @@ class Server(ThreadingHTTPServer):
 
     def upsert_run(self, variables):
         uid = variables.get("name") or variables["id"]
+        if uid in self.refused:
+            raise Refusal(*self.refused[uid])
         run = self.runs.setdefault(uid, StoredRun())
         if variables.get("groupName"):  # `init` sends it, and a later change of config does not
             run.state = "running"
@@ -109,7 +126,8 @@ class Server(ThreadingHTTPServer):
             "logLineCount": 0,
             "eventsLineCount": 0,
             "eventsTail": "[]",
-            "tags": [],
+            "tags": run.fields.get("tags", []),
+            "notes": run.fields.get("notes"),
         }
 
 
@@ -122,6 +140,12 @@ class Handler(BaseHTTPRequestHandler):
         if not server.answering.is_set():
             server.answering.wait()
             return
+        try:
+            self.answer(server, body)
+        except Refusal as refusal:
+            self.reply(refusal.args[0], {"errors": [{"message": refusal.args[1]}]})
+
+    def answer(self, server, body):
         stream = re.fullmatch(r"/files/.*/([^/]+)/file_stream", self.path)
         if status := server.refusal or (stream and server.stream_refusal):
             self.reply(status, {"errors": [{"message": "permission denied"}]})
