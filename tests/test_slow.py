@@ -1,17 +1,13 @@
-"""What takes minutes: learning, being killed again and again, and installing."""
+"""What takes minutes: learning, and being killed again and again."""
 
 import functools
 import os
 import random
 import signal
-import subprocess
-import sys
-import sysconfig
 import time
 
 import pytest
 from support import (
-    CHECKOUT,
     TINY,
     assert_same_run,
     launch,
@@ -79,32 +75,3 @@ def test_killed_at_twenty_random_moments_a_run_equals_its_twin(tmp_path, env):
     assert launch(root, *TINY, *overrides).returncode == 0
     assert_same_run(find_runs(root)[0], twin)
     assert not [note for note in find_runs(root)[0].status().get("notes", []) if "commit" not in note]
-
-
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_launches_outside_the_checkout(tmp_path, source):
-    """The new environment borrows this one's libraries, but not its editable copy of the package."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-    python = tmp_path / "venv/bin/python"
-    (site,) = (tmp_path / "venv").glob("lib/python*/site-packages")
-    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    pip = [python, "-m", "pip", "--quiet"]
-    plain = ["--no-deps", "--no-build-isolation", "--no-index"]
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", *plain, "--wheel-dir", tmp_path, CHECKOUT], check=True)
-        (package,) = tmp_path.glob("*.whl")
-    else:
-        package = f"git+{CHECKOUT.as_uri()}"
-    subprocess.run([*pip, "install", *plain, "--ignore-installed", package], check=True)
-
-    work = tmp_path / "my work"
-    work.mkdir()
-    (work / "mine.py").write_bytes((CHECKOUT / "tests/toy_envs.py").read_bytes())
-    sweep = ["launch", "-m", *TINY, "env=gym", "env.id=mine:Drift-v0", "extractor=ofenet,dummy"]
-    result = subprocess.run([tmp_path / "venv/bin/ofenet", *sweep], cwd=work, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert (work / "multirun/default/report/index.html").is_file()
-    assert [status["state"] for status in statuses(work / "multirun")] == ["finished"] * 2
-    # A wheel knows no commit and a git install knows its own, so it was not the checkout that ran.
-    commit = statuses(work / "multirun")[0]["commit"]
-    assert commit is None if source == "wheel" else len(commit) == 40

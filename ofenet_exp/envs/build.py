@@ -5,6 +5,7 @@ import ctypes
 import functools
 import importlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -14,12 +15,14 @@ import gymnasium as gym
 
 from ofenet_exp.errors import UsageError, suggest
 
-_EXTRAS = ("mujoco", "box2d")
+_BULLET = "pybullet_envs_gymnasium"
+_BULLET_MODULES = (_BULLET, "pybullet", "pybullet_data", "pybullet_utils")
+_EXTRAS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "box2d", _BULLET: "bullet"}
 _ATARI, _DMC = "ALE/", "dm_control/"
 # The packages whose instances share nothing, and whose `reset` leaves no trace of earlier episodes
 _CLEAN = (
     *(f"gymnasium.envs.{name}" for name in ("classic_control", "mujoco", "toy_text")),
-    "pybullet_envs_gymnasium",
+    _BULLET,
     "ofenet_exp.envs",
 )
 
@@ -49,7 +52,9 @@ def _silence() -> Iterator[None]:
 
 
 def _register_bullet_ids() -> None:
-    importlib.import_module("pybullet_envs_gymnasium")
+    """For any task, since a user's may build on one of them. This does not import the simulator."""
+    with contextlib.suppress(ModuleNotFoundError):
+        importlib.import_module(_BULLET)
 
 
 def _entry_point(env_id: str) -> str:
@@ -115,26 +120,40 @@ def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     return env
 
 
+def _lacks_bullet(env_id: str, error: Exception) -> bool:
+    """For Bullet's own ids, and for a user's task that imports it or makes one of them."""
+    if isinstance(error, ModuleNotFoundError):
+        return env_id.startswith(f"{_BULLET}:") or error.name in _BULLET_MODULES
+    unknown = isinstance(error, gym.error.NameNotFound) and re.match(
+        r"Environment `?\w+BulletEnv\b", str(error)
+    )
+    return bool(unknown) and not sys.modules.get(_BULLET)
+
+
 def _extra_for(env_id: str) -> str | None:
     if env_id.startswith((_ATARI, _DMC)):
         return "atari" if env_id.startswith(_ATARI) else "dmc"
     entry_point = _entry_point(env_id.rpartition(":")[2])
-    return next((extra for extra in _EXTRAS if f"gymnasium.envs.{extra}" in entry_point), None)
+    return next((extra for package, extra in _EXTRAS.items() if package in entry_point), None)
+
+
+def _missing(env_id: str, extra: str) -> MissingExtra:
+    problem = f"it needs the {extra} extra. Install it: pip install 'ofenet-exp[{extra}]'"
+    return MissingExtra(f"env.id={env_id}: {problem} (in a checkout: pip install -e '.[{extra}]').")
 
 
 def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     try:
         return make_env(env_id, kwargs)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
-        if extra := _extra_for(env_id):
-            problem = f"it needs the {extra} extra. Install it: pip install 'ofenet-exp[{extra}]'"
-            raise MissingExtra(
-                f"env.id={env_id}: {problem} (in a checkout: pip install -e '.[{extra}]')."
-            ) from None
+        if extra := "bullet" if _lacks_bullet(env_id, error) else _extra_for(env_id):
+            raise _missing(env_id, extra) from None
         raise UsageError(
             f"env.id={env_id}: {error}. Install the module, or launch from the folder that holds it."
         ) from error
-    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv):
+    except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
+        if _lacks_bullet(env_id, error):
+            raise _missing(env_id, "bullet") from None
         raise UsageError(
             f"env.id={env_id}: no environment has this id.{suggest(env_id.rpartition(':')[2], gym.registry)} "
             "For one of your own, use env.id=module:Id-v0."
