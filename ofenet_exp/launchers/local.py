@@ -11,7 +11,7 @@ from typing import Literal
 import psutil
 
 from ofenet_exp.interfaces import Size
-from ofenet_exp.launchers import worker
+from ofenet_exp.launchers import allocation, gpu_support, worker
 from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.launchers.plan import Plan, PlannedRun, Watcher
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
@@ -41,17 +41,36 @@ class LocalLauncher:
     @staticmethod
     def check_device(device: str) -> str | None:
         """Only a local run uses this machine's GPUs."""
-        if not device.startswith("cuda") or (machine := Machine.here()).gpus_for(device):
+        if not device.startswith("cuda"):
+            return None
+        if allocation.lacks_gpus():
+            return f"{allocation.NO_GPU}. Or use device=cpu."
+        machine = Machine.here()
+        for trouble in gpu_support.diagnose():
+            if trouble.gpu in (None, *machine.gpus_for(device)):
+                return f"{trouble.text} (or use device=cpu)."
+        if machine.gpus_for(device):
             return None
         seen = f"only {len(machine.gpus)} GPUs, numbered from 0" if machine.gpus else "no GPU"
         return f"torch sees {seen} here. Use device=auto or device=cpu."
 
     def check(self, plan: Plan) -> Iterator[str]:
         """The reasons why this launcher cannot run the plan."""
+        wants_any_gpu = any(planned.config["device"] == "auto" for planned in plan.pending)
+        if wants_any_gpu and allocation.lacks_gpus():
+            if gpu_support.visible_gpus():
+                plan.notes.append(f"The runs train on the CPU: {allocation.NO_GPU}.")
+        elif wants_any_gpu:
+            for trouble in gpu_support.diagnose():
+                if trouble.gpu is None:
+                    plan.notes.append(f"The runs train on the CPU: {trouble.text}")
+                elif trouble.gpu in self.machine.gpus:
+                    instead = f"leave GPU {trouble.gpu} out of CUDA_VISIBLE_DEVICES, or use device=cpu"
+                    yield f"device=auto: {trouble.text} (or {instead})."
+        room = memory_for_one_run(self.machine)
+        holder = "this SLURM job" if allocation.is_present() else "this machine"
         for planned in plan.pending:
-            if problem := planned.checked.memory_problem(
-                memory_for_one_run(self.machine), "this machine's memory"
-            ):
+            if problem := planned.checked.memory_problem(room, f"{holder}'s memory"):
                 yield problem
 
     def at_once(self, plan: Plan) -> int:

@@ -1,12 +1,12 @@
-"""This machine's cores, memory and GPUs."""
+"""The cores, memory and GPUs that this process may use."""
 
-import contextlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
-import torch
+
+from ofenet_exp.launchers import allocation, cgroups
+from ofenet_exp.launchers.gpu_support import visible_gpus
 
 # An interpreter with torch, a simulator and the networks.
 PROCESS_BYTES = 600_000_000
@@ -23,18 +23,9 @@ class Machine:
     @classmethod
     def here(cls) -> "Machine":
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        memory = psutil.virtual_memory().total
-        # A container has limits of its own, or the word "max".
-        with contextlib.suppress(OSError, ValueError):
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-            cores = max(1, min(cores, quota // period))
-        # The count alone includes GPUs whose driver is too old for this torch.
-        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = visible.split(",") if visible else map(str, range(count))
-        return cls(cores, memory, tuple(name.strip() for name in names)[:count])
+        cores = min([cores, *cgroups.core_limits(), *allocation.core_limits()])
+        memory = min([psutil.virtual_memory().total, *cgroups.memory_limits(), *allocation.memory_limits()])
+        return cls(cores, memory, allocation.own_gpus(visible_gpus()))
 
     def gpus_for(self, device: str) -> tuple[str, ...]:
         """Those that a run with this `device` setting may take; none means the CPU."""

@@ -96,15 +96,26 @@ def _check_gpu(run: Run, device: str, expected: bool) -> None:
     """A login node has no GPU to check at submission, so the job is the first to find out."""
     import torch
 
-    if device == "cpu" or torch.cuda.is_available():
+    from ofenet_exp.launchers import gpu_support
+
+    if device == "cpu":
+        return
+    seen, troubles = gpu_support.visible_gpus(), gpu_support.diagnose()
+    if seen:
+        index = int(device.partition(":")[2] or 0)
+        for trouble in troubles:
+            if trouble.gpu in (None, *seen[index : index + 1]):  # its first tensor would crash the run
+                raise UsageError(
+                    f"device={device} on {socket.gethostname()}: {trouble.text} (or use device=cpu)"
+                )
         return
     blind = f"torch {torch.__version__} sees no GPU on {socket.gethostname()}"
+    why = troubles[0].text if troubles else "Check its CUDA build against the node's driver"
     if device != "auto":
-        raise UsageError(
-            f"device={device}: {blind}. Check its CUDA build against the node's driver, or use device=cpu"
-        )
+        raise UsageError(f"device={device}: {blind}. {why} (or use device=cpu)")
     if expected:
-        run.note(f"Its job has a GPU, but {blind}, so it trained on the CPU. device=cuda fails instead.")
+        note = f"Its job has a GPU, but {blind}, so it trained on the CPU. device=cuda fails instead."
+        run.note(f"{note} {why}" if troubles else note)
 
 
 def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: bool = False) -> int:
