@@ -17,6 +17,7 @@ _COMMANDS = {
     "report": "write tables, figures and a page from runs and score CSVs",
     "eval": "play a saved policy, and record a video",
     "reproduce": "train a run again from its folder alone, and compare the metrics",
+    "doctor": "check the GPU, the C kernels, SLURM and the wandb login, and say how to mend them",
 }
 
 
