@@ -15,7 +15,7 @@ import torch
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.launchers import allocation, gpu_support
 from ofenet_exp.launchers.machine import Machine
-from ofenet_exp.launchers.slurm.batch import array_limit, longest_minutes
+from ofenet_exp.launchers.slurm.batch import array_limit, longest_minutes, submit_limit
 from ofenet_exp.runs import scheduler
 from ofenet_exp.text import counted, printable, size
 from ofenet_exp.tracking.settings import NO_LOGIN
@@ -97,8 +97,13 @@ def _simulators() -> Iterator[Finding]:
 
 
 def _slurm_limits() -> list[str]:
-    minutes = longest_minutes(None)
+    minutes, jobs = longest_minutes(None), submit_limit()
     return [
+        *(
+            [f"you may submit {counted(jobs, 'job')}, which then train a larger sweep in turn"]
+            if jobs
+            else []
+        ),
         f"an array takes {counted(array_limit(), 'job')}",
         f"the default partition allows {counted(minutes, 'minute')}"
         if minutes is not None

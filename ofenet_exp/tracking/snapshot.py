@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import locks
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
-from ofenet_exp.runs.folder import Config, Run, Status
+from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.metrics import Row, read_metrics
 
 
@@ -22,6 +23,11 @@ class Snapshot:
     @classmethod
     def take(cls, run: Run, status: Status) -> "Snapshot":
         """The status is read first, so that a run which has ended comes with all its rows."""
+        if status["state"] == "damaged":
+            raise UsageError(f"{run.path} is damaged: {status['reason']}.")
+        damage = status["state"] not in ACTIVE and run.damage(status, thorough=True)
+        if damage and run.recorded_status().get("updated") == status.get("updated"):
+            raise UsageError(f"{run.path} is damaged: {damage}.")
         return cls(run, run.config(), status, read_metrics(run.metrics_path))
 
     @property

@@ -21,6 +21,7 @@ from slurm_support import (
 )
 from support import assert_same_run, ofenet, train_here, wait_for
 
+from ofenet_exp.launchers.slurm.batch import submit_limit
 from ofenet_exp.runs.folder import find_runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm"), pytest.mark.usefixtures("cluster")]
@@ -105,3 +106,12 @@ def test_the_controller_is_asked_only_for_our_own_jobs(tmp_path):
     assert states_of(tmp_path / "runs", env=variables) == ["queued"]
     (call,) = (tmp_path / "calls").read_text().splitlines()
     assert f"--user={os.getuid()}" in call
+
+
+def test_doctor_gives_the_submit_limit():
+    assert submit_limit() is None
+    slurm("sacctmgr", "-i", "modify", "qos", "normal", "set", "MaxSubmitJobsPerUser=70")
+    try:
+        assert "you may submit 70 jobs" in ofenet("doctor").stdout
+    finally:
+        slurm("sacctmgr", "-i", "modify", "qos", "normal", "set", "MaxSubmitJobsPerUser=-1")
