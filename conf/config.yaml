@@ -30,7 +30,7 @@ wandb:
   mode: auto
   project: ofenet-exp
   entity: null
-  tags: ${oc.env:WANDB_TAGS,''}
+  tags: ${oc.env:WANDB_TAGS,null}
   notes: ${oc.env:WANDB_NOTES,null}
 tensorboard: false
 

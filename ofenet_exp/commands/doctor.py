@@ -99,11 +99,7 @@ def _simulators() -> Iterator[Finding]:
 def _slurm_limits() -> list[str]:
     minutes, jobs = longest_minutes(None), submit_limit()
     return [
-        *(
-            [f"you may submit {counted(jobs, 'job')}, which then train a larger sweep in turn"]
-            if jobs
-            else []
-        ),
+        *([f"you may submit {counted(jobs, 'job')}, which train a larger sweep in turn"] if jobs else []),
         f"an array takes {counted(array_limit(), 'job')}",
         f"the default partition allows {counted(minutes, 'minute')}"
         if minutes is not None

@@ -1,6 +1,7 @@
 """Overrides and interpolation on plain nested dicts, since OmegaConf's are too slow for thousands of runs."""
 
 import copy
+import os
 import re
 from typing import Any
 
@@ -11,6 +12,7 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import show
 
 Tree = dict[str, Any]
+_VARIABLE = re.compile(r"\$\{oc\.env:(\w+),null\}")
 _REFERENCE = re.compile(r"\$\{([A-Za-z_][\w.]*)\}")
 
 
@@ -97,6 +99,8 @@ def resolve(tree: Tree) -> Tree:
         if isinstance(value, list):
             return [resolved(item) for item in value]
         if isinstance(value, str) and "${" in value:
+            if variable := _VARIABLE.fullmatch(value):
+                return os.environ.get(variable[1])
             return resolved(lookup(tree, _source_of(value) or value))
         return value
 

@@ -67,7 +67,7 @@ def _seconds_each(work: Callable[[], object]) -> float:
 def _measure(planned: PlannedRun) -> Costs:
     config = copy.deepcopy(planned.config)
     use_threads(config["threads"])
-    device = choose_device(config["device"]) if torch.cuda.is_available() else torch.device("cpu")
+    device = choose_device(config["device"]) if Machine.here().gpus else torch.device("cpu")
     num_envs = config["env"]["num_envs"]
     with contextlib.closing(Trainer(config, device, 10_000, warn=lambda text: None)) as trainer:
         random_step = _seconds_each(lambda: trainer.interact(learning=False)) / num_envs
@@ -164,6 +164,6 @@ def estimate(plan: Plan) -> Estimate:
     seconds = [_seconds(*pair) for pair in costed]
     base = psutil.Process().memory_info().rss
     memory = max(base + planned.checked.storage_bytes() + 4 * costs.weight_bytes for planned, costs in costed)
-    on_gpu = torch.cuda.is_available() and plan.shared["device"] != "cpu"
+    on_gpu = bool(Machine.here().gpus) and plan.shared["device"] != "cpu"
     disk = sum(_disk_bytes(*pair) for pair in costed)
     return Estimate(len(examples), len(measured), on_gpu, seconds, memory, disk)

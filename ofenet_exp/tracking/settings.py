@@ -56,7 +56,7 @@ def _is_logged_in() -> bool:
     variables = {name: value for name, value in os.environ.items() if name != "WANDB_TAGS"}
     answer = subprocess.run(
         [sys.executable, "-P", "-c", question],
-        env={**variables, "WANDB_MODE": "online"},
+        env={**variables, "WANDB_MODE": "online", "WANDB_SILENT": "true"},  # or it asks whom to greet
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )

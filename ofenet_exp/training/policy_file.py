@@ -179,7 +179,7 @@ def check_policy_of(run: Run) -> None:
     status, path = run.recorded_status(), policy_path(run.path)
     description, expected = read_policy(path)[0], (status.get("checksums") or {}).get("policy")
     swapped = status["state"] == "finished" and expected not in (None, policy_checksum(path))
-    if swapped or description["seed"] != status.get("owner", description)["seed"]:
+    if swapped or description["seed"] != status.get("owner", {}).get("seed", description["seed"]):
         raise UsageError(f"{path} is the policy of another run. Launching this run again rewrites it.")
 
 

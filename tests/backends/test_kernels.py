@@ -91,7 +91,7 @@ def test_the_kernel_is_built_even_where_the_cache_cannot_be_written(monkeypatch)
 @pytest.mark.parametrize(
     ("compiler", "cause"),
     [
-        (None, "No such file or directory: 'cc'"),
+        pytest.param(None, "No such file or directory: 'cc'", marks=pytest.mark.slow),
         ("echo stdlib.h is missing >&2; exit 1", "stdlib.h is missing"),
     ],
 )

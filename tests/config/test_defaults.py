@@ -5,6 +5,7 @@ import yaml
 from support import CHECKOUT, plan
 
 from ofenet_exp.cli import main
+from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.classes import section_signature
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.errors import UsageError
@@ -209,3 +210,9 @@ def test_a_classs_own_file_has_its_constructors_defaults(capsys, path):
     by_task = ("target_dim", "target_entropy")
     differing = [key for key in defaults if section[key] != defaults[key] and key not in by_task]
     assert tuple(sorted(differing)) == TWO_DEFAULTS.get(path.stem, ())
+
+
+def test_the_built_in_files_resolve_without_omegaconf(tmp_path, monkeypatch):
+    """It takes ten times as long as all the rest of planning a run."""
+    monkeypatch.setattr(dotted_keys, "OmegaConf", None)
+    assert len(plan(tmp_path, "agent=sac,td3,ppo").runs) == 3

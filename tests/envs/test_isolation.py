@@ -94,7 +94,7 @@ def test_a_box2d_task_resumes_exactly_after_earlier_episodes(tmp_path):
     assert_same_run(train_here(tmp_path, *overrides), train_here(tmp_path / "twin", *overrides))
 
 
-@pytest.mark.parametrize("joins", [0, 1])
+@pytest.mark.parametrize("joins", [pytest.param(0, marks=pytest.mark.slow), 1])
 def test_a_run_leaves_no_process_behind(tmp_path, joins):
     assert returns(
         train_here(tmp_path, "train.steps=15", sizes=on("Spawns", scratch=tmp_path, joins=joins))
@@ -102,6 +102,7 @@ def test_a_run_leaves_no_process_behind(tmp_path, joins):
     assert alive(tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_leaves_no_process_behind(tmp_path):
     with start(tmp_path, *on("Spawns", scratch=tmp_path), "train.steps=1e6", cwd=HERE) as launcher:
         (status,) = wait_for(

@@ -66,6 +66,7 @@ def test_a_sweep_reports_and_then_trains_only_what_is_new(tmp_path, capsys):
         assert cells in [line.split()[-4:] for line in output.splitlines()]
 
 
+@pytest.mark.slow
 def test_failures_are_reported_with_their_logs_and_the_others_go_on(tmp_path, monkeypatch):
     monkeypatch.chdir(TESTS)
     faults = "env.kwargs.fault=raise,segfault,killed,reward,none"
@@ -97,7 +98,7 @@ def test_failures_are_reported_with_their_logs_and_the_others_go_on(tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "how", ["ctrl-c", "kill the launcher", pytest.param("cancel", marks=pytest.mark.slow)]
+    "how", ["ctrl-c", *(pytest.param(how, marks=pytest.mark.slow) for how in ("kill the launcher", "cancel"))]
 )
 def test_a_stopped_sweep_leaves_no_orphans_and_continues_exactly(tmp_path, slowed, how):
     gate, overrides = slowed
@@ -128,6 +129,7 @@ def is_alive(process):
     return False
 
 
+@pytest.mark.slow
 def test_two_launchers_never_train_the_same_run(tmp_path, slowed):
     gate, overrides = slowed
     launchers = [start(tmp_path, *TINY, *overrides, "seed=0,1,2", "launcher.workers=1") for _ in range(2)]

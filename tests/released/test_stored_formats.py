@@ -9,6 +9,7 @@ from ofenet_exp import load_policy
 from ofenet_exp.cli import main
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.runs.stored_code import StoredCode
 
 FORMAT_1 = [
     "name=format1",
@@ -49,6 +50,19 @@ def test_format_1_plays_and_reports(stored, capsys):
     for command in ("status", "report"):
         assert main([command, str(stored.sweep)]) == 0
     assert "1 finished" in capsys.readouterr().out
+
+
+def test_format_2_is_whole_plays_and_is_extended(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(TESTS / "stored/5f0f7be/project")
+    (run,) = find_runs(shutil.copytree(TESTS / "stored/format2", tmp_path / "format2"))
+    before, task = untimed_metrics(run), ["name=format2", "env=gym", "env.id=slider:Slider-v0"]
+    assert run.status(thorough=True)["state"] == "finished"
+    assert list(StoredCode(run).versions()[0]["files"]) == ["slider.py"]
+    assert main(["eval", str(run.path)]) == 0
+    (planned,) = plan(tmp_path, *FORMAT_1, *task, "agent.normalize_features=true", "train.steps=60").runs
+    assert (planned.run, planned.action) == (run, "extended")
+    assert untimed_metrics(train_planned(planned))[: len(before)] == before
+    assert run.status()["return"] == pytest.approx(RETURN, rel=1e-3)
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, stored):
