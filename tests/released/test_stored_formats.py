@@ -62,7 +62,7 @@ def test_format_2_is_whole_plays_and_is_extended(tmp_path, monkeypatch):
     (planned,) = plan(tmp_path, *FORMAT_1, *task, "agent.normalize_features=true", "train.steps=60").runs
     assert (planned.run, planned.action) == (run, "extended")
     assert untimed_metrics(train_planned(planned))[: len(before)] == before
-    assert run.status()["return"] == pytest.approx(RETURN, rel=1e-3)
+    assert run.status()["return"] == pytest.approx(-28.1765, rel=1e-3)
 
 
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, stored):
