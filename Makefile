@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install sweep test test-slow test-cuda lint bench
+.PHONY: install sweep test test-slow test-learning test-cuda lint bench
 
 install: .venv/installed
 
@@ -19,10 +19,13 @@ sweep: install
 	$(BIN)/python launch.py -m extractor=ofenet,dummy seed=0,1,2
 
 test: install
-	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "not slow"
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "not slow and not survey"
 
 test-slow: install
 	$(BIN)/python -m pytest -n 2 --dist loadgroup -m slow
+
+test-learning: install
+	$(BIN)/python -m pytest -n auto tests/agents/test_learning.py
 
 test-cuda: .venv/bench-installed
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"

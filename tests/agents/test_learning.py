@@ -8,16 +8,24 @@ from support import plan
 
 from ofenet_exp.training.trainer import Trainer
 
-pytestmark = pytest.mark.slow
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "ppo", "a2c", "trpo"]
-GOALS = [
+# Every agent, and each family with OFENet
+EVERY_TIME = [
     *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
-    *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg", "sql")),
+    *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg")),
     ("pendulum", "ppo", "dummy", -300),  # with OFENet it does not keep what it learns, as docs/agents.md says
     *(("cartpole", agent, "dummy", 450) for agent in DISCRETE),
-    *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE),
-    *(("acrobot", agent, "dummy", -150) for agent in DISCRETE),
+    *(("cartpole", agent, "ofenet", 300) for agent in ("dqn", "ppo")),
     ("catch", "dqn", "cnn", 8),
+]
+OTHER_PAIRS = [
+    ("pendulum", "sql", "ofenet", -300),
+    *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),
+    *(("acrobot", agent, "dummy", -150) for agent in DISCRETE),
+]
+GOALS = [
+    *(pytest.param(*goal, marks=pytest.mark.slow) for goal in EVERY_TIME),
+    *(pytest.param(*goal, marks=pytest.mark.survey) for goal in OTHER_PAIRS),
 ]
 
 
