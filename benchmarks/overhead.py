@@ -35,7 +35,7 @@ def bookkeeping(device: str) -> None:
             useful.watch(trainer.agent, name)
         useful.watch(trainer.envs, "step")
         useful.watch(trainer.evaluated_policy, "act")
-        useful.watch(trainer._evaluator.env, "step")
+        useful.watch(trainer._environments.evaluator.env, "step")
         began = time.perf_counter()
         session.train()
         total = time.perf_counter() - began

@@ -9,7 +9,7 @@
 #
 # It has four fake GPUs, and arrays of at most four tasks. Jobs in the partition `urgent` preempt and requeue
 # those in `main` (the default) and, after a grace time, `lenient`. Its accounting has the QOS `few`, which
-# lets a user submit five jobs, and a second cluster, `ofenet-far`, that queues jobs and never starts them.
+# lets a user submit five jobs, and a second cluster like this one, `ofenet-far`.
 set -euo pipefail
 
 DIR=${SLURM_TEST_DIR:-/var/tmp/slurm-test}
@@ -45,7 +45,7 @@ stop() {
   kill "$pid" 2>/dev/null || true
   await 15 gone "$1" || { kill -KILL "$pid"; await 5 gone "$1"; }
 }
-stop_all() { local name; for name in slurmd slurmctld far slurmdbd mariadb munged; do stop "$name"; done; }
+stop_all() { local name; for name in slurmd slurmctld far-node far slurmdbd mariadb munged; do stop "$name"; done; }
 ready() { # name command...
   local name=$1; shift
   await 40 "$@" && return
@@ -53,7 +53,7 @@ ready() { # name command...
   stop_all
   die "$name did not come up; logs are in $DIR/log"
 }
-node_usable() { sinfo -h -o %t | grep -qxE 'idle|mix|alloc'; }
+node_usable() { sinfo -h -o %t "$@" | grep -qxE 'idle|mix|alloc'; }
 queue_empty() { [[ -z $(squeue -h) ]]; }
 
 install_packages() {
@@ -120,7 +120,7 @@ PartitionName=lenient Nodes=node0 PriorityTier=1 GraceTime=300 MaxTime=120 State
 PartitionName=urgent Nodes=node0 PriorityTier=2 PreemptMode=OFF MaxTime=INFINITE State=UP
 CONF
   sed -e "s/=ofenet-test/=ofenet-far/; s/^SlurmctldPort=.*/SlurmctldPort=$((PORT + 4))/" \
-    -e "s/^SlurmdPort=.*/SlurmdPort=$((PORT + 5))/; s|$DIR/state|&-far|; s|slurmctld.pid|far.pid|" \
+    -e "s/^SlurmdPort=.*/SlurmdPort=$((PORT + 5))/; s|$DIR/state|&-far|; s|$DIR/spool|&-far|; s|\.pid$|-far&|" \
     "$SLURM_CONF" >"$DIR/far.conf"
   install -m 600 /dev/stdin "$DIR/slurmdbd.conf" <<CONF
 AuthType=auth/munge
@@ -161,7 +161,7 @@ start_accounting() {
 
 up() {
   [[ -e $MARK || -z $(ls -A "$DIR" 2>/dev/null) ]] || die "$DIR is not empty and was not made by this script"
-  mkdir -p "$DIR"/{log,pids,state,state-far,spool,dev}
+  mkdir -p "$DIR"/{log,pids,state,state-far,spool,spool-far,dev}
   touch "$MARK"
   exec 9<"$MARK"; flock 9
   install_packages
@@ -176,10 +176,11 @@ up() {
 
   start_accounting
   start far "${WRAP[@]}" slurmctld -D -f "$DIR/far.conf"
+  start far-node "${WRAP[@]}" slurmd -D -N node0 -f "$DIR/far.conf"
   start slurmctld "${WRAP[@]}" slurmctld -D
   start slurmd "${WRAP[@]}" slurmd -D -N node0
   ready slurmctld node_usable
-  ready far sinfo -M ofenet-far
+  ready far node_usable -M ofenet-far
 
   local open
   open=$(ss -Hltn "sport >= :$PORT and sport <= :$((PORT + 5))" | awk '$4 !~ /^127\.0\.0\.1:/ {print $4}')
