@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol, Self
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -149,11 +149,6 @@ class Extractor(_Configurable):
         super().__init_subclass__(**options)
         if not cls.update.__module__.startswith("ofenet_exp."):  # ours set their own mode
             cls.update = learning_in_training_mode(cls.update)  # type: ignore[method-assign]
-
-    def ready(self) -> Self:
-        """Called once it is built. From then on it is in eval mode, except while it learns."""
-        self.held_in_eval = [name for name, part in self.named_modules() if self.training > part.training]
-        return self.eval()
 
     @classmethod
     def frames_read(cls, settings: Settings) -> int | None:

@@ -10,6 +10,13 @@ from torch import nn
 from ofenet_exp.errors import UsageError
 
 
+def settled(extractor: Any) -> Any:
+    """Once it is built, it is in eval mode except while it learns."""
+    parts = extractor.named_modules()
+    extractor.held_in_eval = [name for name, part in parts if extractor.training and not part.training]
+    return extractor.eval()
+
+
 @contextlib.contextmanager
 def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
     """Each submodule gets its own mode back afterwards."""

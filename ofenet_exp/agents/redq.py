@@ -114,7 +114,7 @@ class REDQ(OffPolicy):
 
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
-        z = self.policy.encode(torch.as_tensor(obs, device=self.device))
+        z = self.features_of(obs)
         return self.policy.actor(z, self.noise(len(obs)))[0].cpu().numpy()
 
     def update(self) -> Metrics:
@@ -190,7 +190,7 @@ class REDQ(OffPolicy):
         values, entropy_bonuses = [], []
 
         def act_and_record(obs: np.ndarray) -> np.ndarray:
-            z = self.policy.encode(torch.as_tensor(obs, device=self.device))
+            z = self.features_of(obs)
             action, log_prob = self.policy.actor(z, self.noise(1))
             values.append(float(self.critics(self.extractor.encode_action(z, action)).mean()))
             entropy_bonuses.append(float(-self.log_alpha.exp() * log_prob))

@@ -94,7 +94,7 @@ class SoftQ(OffPolicy):
 
     @torch.no_grad()
     def act(self, obs: np.ndarray) -> np.ndarray:
-        z = self.policy.encode(torch.as_tensor(obs, device=self.device))
+        z = self.features_of(obs)
         return self.draw(z, 1)[:, 0].tanh().cpu().numpy()
 
     def update(self) -> Metrics:

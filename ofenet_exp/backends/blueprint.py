@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ofenet_exp.interfaces import Agent, Extractor, Settings, Setup, Spaces
+from ofenet_exp.modes import settled
 from ofenet_exp.nets.optimizer import Optimizer
 
 
@@ -48,7 +49,7 @@ class Blueprint:
         """
         optimizers = functools.partial(optimizer, *self.optim)
         setup = Setup(self.spaces, optimizers, self.device, self.num_envs, self.max_transitions)
-        features = (extractor or self.extractor.kind)(setup, **self.extractor.settings).ready()
+        features = settled((extractor or self.extractor.kind)(setup, **self.extractor.settings))
         return (agent or self.agent.kind)(setup, features, **self.agent.settings).to(self.device)
 
 
