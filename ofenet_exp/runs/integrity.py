@@ -40,7 +40,8 @@ def sealed_config(text: bytes) -> bytes:
 def config_is_whole(content: bytes) -> bool:
     if match := _CONFIG_SEAL.fullmatch(content):
         return checksum(match[1].removeprefix(b"\xef\xbb\xbf")) == int(match[2], 16)
-    return bool(re.search(rb"^(\xef\xbb\xbf)?format: 1\s*$", content, re.MULTILINE))
+    is_old = re.search(rb"^(\xef\xbb\xbf)?format: 1\s*$", content, re.MULTILINE)
+    return bool(is_old) and b"  workdir: " in content  # which is near its end
 
 
 def status_checksum(status: Mapping[str, Any]) -> int:

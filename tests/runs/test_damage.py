@@ -207,6 +207,9 @@ def test_runs_of_format_1_are_judged_by_their_sense(tmp_path):
     (run,) = find_runs(shutil.copytree(TESTS / "stored/format1", tmp_path / "default"))
     copy = Run(shutil.copytree(run.path, run.path.with_name("seed1")))
     assert (run.status()["state"], copy.status()["state"]) == ("finished", "damaged")
+    cut(copy.path / "config.yaml", 0.5)
+    assert "config.yaml is missing, edited or cut short" in copy.status()["reason"]
+    shutil.rmtree(copy.path)
     replace(run.policy_path, b"eval_episodes", b"eval_epizodes")
     with pytest.raises(UsageError, match="lacks 'eval_episodes'"):
         load_policy(run.path)
