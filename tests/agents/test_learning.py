@@ -9,16 +9,17 @@ from support import plan
 from ofenet_exp.training.trainer import Trainer
 
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "ppo", "a2c", "trpo"]
-# Every agent, and each family with OFENet
+# Every agent's class, and each family with OFENet
 EVERY_TIME = [
     *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
     *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg")),
     ("pendulum", "ppo", "dummy", -300),  # with OFENet it does not keep what it learns, as docs/agents.md says
-    *(("cartpole", agent, "dummy", 450) for agent in DISCRETE),
+    *(("cartpole", agent, "dummy", 450) for agent in DISCRETE if agent != "rainbow"),
     *(("cartpole", agent, "ofenet", 300) for agent in ("dqn", "ppo")),
     ("catch", "dqn", "cnn", 8),
 ]
 OTHER_PAIRS = [
+    ("cartpole", "rainbow", "dummy", 450),
     ("pendulum", "sql", "ofenet", -300),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),
     *(("acrobot", agent, "dummy", -150) for agent in DISCRETE),
