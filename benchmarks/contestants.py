@@ -86,7 +86,9 @@ def product(cleanup: contextlib.ExitStack, device: str, overrides: list[str], st
     return repeating(session.advance), facts
 
 
-def peer(cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = False) -> Built:
+def peer(
+    cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = False, env_id: str = ENV_ID
+) -> Built:
     import importlib
 
     from ofenet_exp.envs.build import make_env
@@ -98,7 +100,7 @@ def peer(cleanup: contextlib.ExitStack, device: str, library: str, droq: bool = 
         schedule.update(gradient_steps=20, policy_delay=20)
     model = importlib.import_module(library).SAC(
         "MlpPolicy",
-        make_env(ENV_ID, {}),
+        make_env(env_id, {}),
         learning_starts=RANDOM_STEPS,
         batch_size=256,
         policy_kwargs=network,

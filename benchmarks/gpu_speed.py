@@ -9,6 +9,7 @@ from benchmarks.training_speed import CORES, TURN_SECONDS, WORKLOADS, spread
 from ofenet_exp.text import table
 
 SHARING = (4, 8)
+_ENV, _ENV_ID = "halfcheetah", "HalfCheetah-v5"  # pybullet has no wheel for the Python of most GPU images
 _TIMED = ("SAC", "SAC + OFENet", "REDQ", "REDQ + OFENet")
 
 
@@ -24,10 +25,10 @@ def _rates(group: list[Contestant], rounds: int) -> str:
 
 def _row(name: str, device: str, rounds: int) -> list[str]:
     def ours(backend: str) -> tuple[Any, ...]:
-        return product, device, [*WORKLOADS[name], f"backend={backend}"]
+        return product, device, [f"env={_ENV}", *WORKLOADS[name], f"backend={backend}"]
 
     builds = [*[ours("cuda_graph")] * max(SHARING), ours("autograd")]
-    builds += [(peer, device, "stable_baselines3")] * (name == "SAC")
+    builds += [(peer, device, "stable_baselines3", False, _ENV_ID)] * (name == "SAC")
     with (
         contextlib.ExitStack() as stack,
         ThreadPoolExecutor(len(builds)) as pool,
