@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ofenet_exp.agents.curiosity import Curiosity
 from ofenet_exp.agents.on_policy import OnPolicy, Samples, advantages
-from ofenet_exp.agents.shared import Tally, rate_share, train_extractor, value_features
+from ofenet_exp.agents.shared import AddedSwitch, Tally, rate_share, train_extractor, value_features
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.rollout import Rollout
 from ofenet_exp.interfaces import (
@@ -79,13 +79,14 @@ class Team(Agent):
         reward_scale: Rate = 1.0,
         icm: bool = False,
         icm_bonus: Rate = 0.02,
+        tanh_actor: AddedSwitch = False,
     ) -> None:
         super().__init__()
         spaces = self.spaces = extractor.spaces
         self.device, self.steps_per_cycle = setup.device, rollout_steps * setup.num_envs
         self.gamma, self.gae_lambda, self.decay_steps = gamma, gae_lambda, decay_steps
         self.reward_scale, self.reward_clip, self.icm_bonus = reward_scale, reward_clip or math.inf, icm_bonus
-        self.policy = TeamPolicy(extractor, hidden, normalize_features)
+        self.policy = TeamPolicy(extractor, hidden, normalize_features, tanh_actor)
         self.rollout, self.steps = Rollout(spaces, rollout_steps), Tally()
         self.buffer = ReplayBuffer(setup, buffer_size) if extractor.batch_size else None  # for the extractor
         self._explored = False  # from `act` until `observe`

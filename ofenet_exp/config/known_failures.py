@@ -61,6 +61,10 @@ _FAILURES = [
         },
         "Pendulum's 2,500 steps suit REDQ, and are too few for SAC to learn. Add train.steps=7500.",
     ),
+    _Failure(
+        {"env.id": "ofenet/PointMaze-v0", "agent._target_": "ofenet_exp.agents.hiro.HIRO", **_OFENET},
+        "In this maze, HIRO with OFENet usually misses the way round the wall. Use extractor=dummy.",
+    ),
 ]
 
 

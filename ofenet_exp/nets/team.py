@@ -91,14 +91,17 @@ class TeamPolicy(Policy):
 
     extractor: TeamExtractor
 
-    def __init__(self, extractor: TeamExtractor, hidden: Sequence[int], normalize: bool) -> None:
-        super().__init__(extractor, hidden=list(hidden), normalize=normalize)
+    def __init__(
+        self, extractor: TeamExtractor, hidden: Sequence[int], normalize: bool, tanh: bool = False
+    ) -> None:
+        super().__init__(extractor, hidden=list(hidden), normalize=normalize, tanh=tanh)
         policies = []
         for own, (spaces, _) in zip(extractor.groups, extractor.spaces.groups, strict=True):
             softmax = {name: value for name in ("choices", "masked") if (value := getattr(spaces, name))}
             policy = StochasticPolicy(own, hidden, spaces.action_size, spaces.discrete, normalize, **softmax)
             del policy.extractor  # or a file would hold its weights twice
-            policy.actor.net = _with_relu(policy.actor.net)
+            if not tanh:
+                policy.actor.net = _with_relu(policy.actor.net)
             policies.append(policy)
         self.groups = cast(Sequence[StochasticPolicy], nn.ModuleList(policies))
 

@@ -120,11 +120,21 @@ def last_evaluation(tmp_path, words):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("agent", "steps"), [("ppo", 12_000), ("mappo", 12_000), ("maac", 24_000)])
-def test_the_defaults_learn_a_task_that_they_were_not_tuned_on(tmp_path, agent, steps):
-    """Random play gets about −39."""
+@pytest.mark.parametrize(
+    ("agent", "steps", "seed"),
+    [("ppo", 12_000, 0), ("mappo", 12_000, 0), ("maac", 24_000, 31), ("maac", 24_000, 32)],
+)
+def test_the_defaults_dock_both_boats(tmp_path, agent, steps, seed):
+    """Random play gets about −39, and boats that all sail one way about −25."""
     row = last_evaluation(
-        tmp_path, f"env.id=harbour agent={agent} train.steps={steps} train.random_steps=1000"
+        tmp_path, f"env.id=harbour agent={agent} train.steps={steps} train.random_steps=1000 seed={seed}"
     )
     assert row["eval/success"] >= 0.7
     assert row["eval/return"] > -17
+
+
+@pytest.mark.slow
+def test_maac_learns_a_task_that_it_was_not_tuned_on(tmp_path):
+    """Random play gets about −184, and a scripted thermostat −23."""
+    words = "env.id=greenhouse agent=maac train.steps=24_000 train.random_steps=1000 seed=31"
+    assert last_evaluation(tmp_path, words)["eval/return"] > -100

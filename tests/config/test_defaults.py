@@ -189,6 +189,7 @@ TWO_DEFAULTS = {
     **dict.fromkeys(("dqn", "c51"), ("batch_size",)),
     "qrdqn": ("batch_size", "quantiles"),
     **dict.fromkeys(("a2c", "trpo"), ("gae_lambda", "rollout_steps")),
+    "maac": ("tanh_actor",),
     "ofenet": ("layers", "units"),
 }
 OWN_FILES = [
