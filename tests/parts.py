@@ -12,6 +12,7 @@ from ofenet_exp.backends.choice import build_agent
 from ofenet_exp.config.signatures import signature_of
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
+from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import Setup, Spaces, Transition
 from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.training.state import agent_state
@@ -34,12 +35,18 @@ def make_setup(
     )
 
 
+def extractor_part(ofenet, sale):
+    if sale is not None:
+        return Part(SALE, {"width": 4, "fixed_for": 3, "batch_size": 8} | sale)
+    small = signature_of(OFENet, 1).defaults | {"layers": 2, "units": 4, "batch_size": 8}
+    return Part(Dummy, {}) if ofenet is None else Part(OFENet, small | ofenet)
+
+
 def make_blueprint(
-    kind=REDQ, *, ofenet=None, obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), **settings
+    kind=REDQ, *, obs_size=3, action_size=2, num_envs=1, device="cpu", optimizer=(), **settings
 ):
     spaces = Spaces(obs_size, action_size, settings.pop("discrete", not kind.continuous_actions))
-    small = signature_of(OFENet, 1).defaults | {"layers": 2, "units": 4, "batch_size": 8}
-    extractor = Part(Dummy, {}) if ofenet is None else Part(OFENet, small | ofenet)
+    extractor = extractor_part(settings.pop("ofenet", None), settings.pop("sale", None))
     small = {"n_critics": 4, "utd": 3, "batch_size": 8} if kind is REDQ else {}
     agent = Part(kind, {"hidden": [8, 8], **small, **settings})
     return Blueprint(agent, extractor, optim_part(optimizer), spaces, torch.device(device), num_envs, 1000)

@@ -133,23 +133,31 @@ class TD7(OffPolicy):
         # Last, so that the targets get SALE's fixed encoder before it takes the live one's weights.
         return metrics | dict(self.extractor.update(batch) if self.target_encoder else train_extractor(self))
 
-    def fit_critics(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def smoothing(self, batch: Batch) -> Tensor:
+        limit = self.target_noise_clip
+        return (self.target_noise * torch.randn_like(batch.action)).clamp(-limit, limit)
+
+    def target_for(self, batch: Batch, next_value: Tensor) -> Tensor:
+        """It also widens `extremes`."""
+        target = self.reward_scale * batch.reward + batch.discount * next_value.clamp(*self.bounds)
+        self.extremes[0].clamp_(max=target.min())
+        self.extremes[1].clamp_(min=target.max())
+        return target
+
+    def fit_critics(self, batch: Batch) -> tuple[Tensor | float, Tensor]:
         """The loss, and each transition's larger error."""
         with torch.no_grad():
-            encoder, limit = self.target_encoder or self.extractor, self.target_noise_clip
+            encoder = self.target_encoder or self.extractor
             next_z = encoder.encode(batch.next_obs)
-            smoothing = (self.target_noise * torch.randn_like(batch.action)).clamp(-limit, limit)
-            next_action = (self.target_actor(next_z).tanh() + smoothing).clamp(-1, 1)
+            next_action = (self.target_actor(next_z).tanh() + self.smoothing(batch)).clamp(-1, 1)
             next_value = _values(self.targets, encoder.encode_action(next_z, next_action)).amin(0)
-            target = self.reward_scale * batch.reward + batch.discount * next_value.clamp(*self.bounds)
-            self.extremes[0].clamp_(max=target.min())
-            self.extremes[1].clamp_(min=target.max())
+            target = self.target_for(batch, next_value)
         values = _values(self.critics, value_features(self.extractor, batch.obs, batch.action))
         losses = F.huber_loss(values, target.expand_as(values), reduction="none").mean(1)
         self.critic_optimizer.minimize(losses.sum())
         return losses.detach().mean(), (values.detach() - target).abs().amax(0)
 
-    def fit_actor(self, obs: Tensor) -> Tensor:
+    def fit_actor(self, obs: Tensor) -> Tensor | float:
         with torch.no_grad():
             z = self.extractor.encode(obs)
         loss = -_values(self.critics, self.extractor.encode_action(z, self.policy.actor(z).tanh())).mean()

@@ -83,12 +83,16 @@ class SALE(Extractor):
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor:
         return self.fixed_encoder.encode_action(z, action)
 
-    def update(self, batch: Batch) -> Metrics:
+    def fit(self, batch: Batch) -> Tensor | float:
         with torch.no_grad():
             next_z = self.live.of_state(batch.next_obs)
         loss = F.mse_loss(self.live.of_action(self.live.of_state(batch.obs), batch.action), next_z)
         self.optimizer.minimize(loss)
+        return loss.detach()
+
+    def update(self, batch: Batch) -> Metrics:
+        loss = self.fit(batch)
         self.updates.tick()
         if self.updates.is_multiple_of(self.fixed_for):
             follow(self.fixed_encoder, self.live, 1.0)
-        return {"loss/aux": loss.detach()}
+        return {"loss/aux": loss}

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.normalizer import NormalizingPolicy
 
+LEAST_AVERAGE = 1e-8
+
 
 def average_l1_norm(x: Tensor) -> Tensor:
-    return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+    return x / x.abs().mean(-1, keepdim=True).clamp(min=LEAST_AVERAGE)
 
 
 def plain_mlp(widths: Sequence[int], activation: type[nn.Module]) -> nn.Sequential:

@@ -1,7 +1,6 @@
 """TD7 and SALE, against the paper's rules written out plainly."""
 
 import copy
-import dataclasses
 
 import numpy as np
 import pytest
@@ -13,8 +12,6 @@ from support import plan, tiny, train_here, untimed_metrics, weights
 
 from ofenet_exp.agents.assessment import Assessment
 from ofenet_exp.agents.td7 import TD7
-from ofenet_exp.backends.blueprint import Part
-from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.training.policy_file import read_policy
 
@@ -23,8 +20,8 @@ from ofenet_exp.training.policy_file import read_policy
 def agent():
     torch.manual_seed(0)
     np.random.seed(0)
-    blueprint = make_blueprint(TD7, batch_size=8, target_every=3, target_noise=0.0, optimizer={"lr": 0.01})
-    agent = dataclasses.replace(blueprint, extractor=Part(SALE, {"width": 4, "fixed_for": 3})).build()
+    settings = {"batch_size": 8, "target_every": 3, "target_noise": 0.0}
+    agent = make_blueprint(TD7, sale={}, optimizer={"lr": 0.01}, **settings).build()
     fill(agent, 30)
     return agent
 

@@ -54,7 +54,7 @@ def test_only_the_gradients_that_are_asked_for_are_computed(products):
     assert products == [(64, 300), (64, 200), (64, 300), (300, 200)]
 
 
-@pytest.mark.parametrize(("agent", "extractor"), [("crossq", "ofenet"), ("td7", "sale"), ("sac", "sale")])
+@pytest.mark.parametrize(("agent", "extractor"), [("crossq", "ofenet"), ("sql", "sale")])
 def test_a_run_follows_autograds_and_resumes_exactly(tmp_path, agent, extractor, products, monkeypatch):
     monkeypatch.setattr(linear, "_LEAST_ROWS", 8)
     monkeypatch.setattr(linear, "_LEAST_MULTIPLICATIONS", 0)

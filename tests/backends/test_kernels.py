@@ -12,6 +12,7 @@ from support import TINY, assert_same_run, launch, train_here
 
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.backends.cpu.activation import Values, make_activation
+from ofenet_exp.backends.cpu.elu import make_elu
 from ofenet_exp.backends.cpu.products import ADD, GATE, RELU, STORE, product
 from ofenet_exp.runs.folder import find_runs
 
@@ -77,6 +78,19 @@ def test_silu_and_its_slope_over_the_whole_range(each_build):
     (y := torch.nn.functional.silu(exact)).sum().backward()
     torch.testing.assert_close(values.output, y.float(), rtol=1e-6, atol=1e-9, equal_nan=True)
     torch.testing.assert_close(values.raw_gradient, exact.grad.float(), rtol=1e-5, atol=1e-6, equal_nan=True)
+
+
+def test_elu_and_its_slope_over_the_whole_range(each_build):
+    edges = [-torch.inf, -1e9, -100, -1e-9, 1e-9, 100, 1e9, torch.inf, torch.nan]
+    x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor(edges)])
+    units, gradient = x.clone(), torch.ones_like(x)
+    elu = make_elu(units, gradient)
+    elu.forward(), elu.backward()
+    exact = x.double()
+    torch.testing.assert_close(
+        units, x.where(x > 0, exact.expm1()).float(), rtol=1e-6, atol=0, equal_nan=True
+    )
+    torch.testing.assert_close(gradient, exact.clamp(max=0).exp().float(), rtol=0, atol=3e-7, equal_nan=True)
 
 
 @pytest.mark.slow

@@ -17,9 +17,12 @@ from ofenet_exp.agents.ppo import PPO
 from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.agents.td7 import TD7
 from ofenet_exp.agents.trpo import TRPO
 from ofenet_exp.backends.cpu import mlp, native, scratch
+from ofenet_exp.backends.cpu.average_norm import AverageNorm
 from ofenet_exp.nets import ensemble
+from ofenet_exp.nets.embedded import average_l1_norm
 from ofenet_exp.training.state import GlobalGenerators
 from ofenet_exp.training.trainer import Trainer
 
@@ -34,6 +37,10 @@ ofenets = st.fixed_dictionaries(
         "updates_per_step": st.integers(0, 2),
     }
 )
+sales = st.fixed_dictionaries(
+    {"width": st.integers(2, 20), "fixed_for": st.integers(1, 2), "batch_size": st.integers(1, 9)}
+)
+extractors = st.just({}) | st.builds(dict, ofenet=ofenets) | st.builds(dict, sale=sales)
 agents = st.fixed_dictionaries(
     {
         "n_critics": st.integers(2, 6),
@@ -83,10 +90,10 @@ def same_mask_on_both_paths(patch):
     patch.setattr(ensemble.F, "dropout", dropout)
 
 
-@settings(max_examples=80)
+@settings(max_examples=100)
 @given(
     agent=agents,
-    ofenet=st.none() | ofenets,
+    extractor=extractors,
     optimizer=optimizers,
     obs_size=st.integers(2, 7),
     action_size=st.integers(1, 4),
@@ -96,7 +103,7 @@ def same_mask_on_both_paths(patch):
 )
 @example(  # the papers' sizes
     agent={"n_critics": 3, "utd": 2, "hidden": [256, 256], "batch_size": 256},
-    ofenet={"layers": 8, "units": 30, "batch_size": 256},
+    extractor={"ofenet": {"layers": 8, "units": 30, "batch_size": 256}},
     optimizer={"eps": 0.01},
     obs_size=26,
     action_size=6,
@@ -104,14 +111,14 @@ def same_mask_on_both_paths(patch):
     stack_bytes=700_000,
     kernel=True,
 )
-def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel, **setup):
+def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_bytes, kernel, **setup):
     with pytest.MonkeyPatch.context() as patch:
         if not kernel:
             patch.setattr(native, "library", lambda: None)
         patch.setattr(scratch, "STACK_BYTES", stack_bytes)
         patch.setattr(mlp, "_LARGE_NETWORK", 0)
         same_mask_on_both_paths(patch)
-        pair = twins(**setup, **agent)
+        pair = twins(**setup, **extractor, **agent)
         obs = np.random.default_rng(0).normal(size=(setup["num_envs"], setup["obs_size"])).astype("f")
         for step in range(3):
             results = []
@@ -122,11 +129,62 @@ def test_gradients_weights_and_actions_equal_autograd(agent, stack_bytes, kernel
             torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
 
 
+@settings(max_examples=30)
+@given(
+    agent=st.fixed_dictionaries(
+        {
+            "hidden": st.lists(st.integers(2, 20), min_size=1, max_size=3),
+            "batch_size": st.integers(2, 20),
+            "policy_delay": st.integers(1, 2),
+            "reward_scale": st.sampled_from([0.5, 3.0]),  # errors on both sides of Huber's bend
+            "target_noise": st.sampled_from([0.2, 2.0]),
+        }
+    ),
+    extractor=extractors,
+    optimizer=optimizers,
+    obs_size=st.integers(2, 7),
+    action_size=st.integers(1, 4),
+    kernel=st.booleans(),
+)
+@example(  # the paper's sizes
+    agent={"hidden": [256, 256], "batch_size": 256},
+    extractor={"sale": {"width": 256, "fixed_for": 2}},
+    optimizer={"eps": 0.01},
+    obs_size=17,
+    action_size=6,
+    kernel=True,
+)
+def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, kernel, **setup):
+    with pytest.MonkeyPatch.context() as patch:
+        if not kernel:
+            patch.setattr(native, "library", lambda: None)
+        pair = twins(kind=TD7, target_every=2, **setup, **extractor, **agent)
+        for step in range(5):
+            results = []
+            for twin in pair:
+                torch.manual_seed(step), np.random.seed(step)
+                metrics = {name: float(value) for name, value in twin.update().items()}
+                results.append((metrics, twin.priorities.state_dict(), learned(twin)))
+            torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-10, 0.0])
+def test_the_average_norm_equals_autograd_on_both_sides_of_its_floor(scale):
+    torch.manual_seed(0)
+    x, incoming = (scale * torch.randn(2, 5, 7)).requires_grad_(), torch.randn(2, 5, 7)
+    expected = average_l1_norm(x.mT).mT
+    norm = AverageNorm(output := scratch.zeros(2, 5, 7))
+    norm.forward(x.detach().numpy())
+    norm.gradient[:] = incoming.numpy()
+    torch.testing.assert_close(output.t, expected)
+    torch.testing.assert_close(torch.from_numpy(norm.backward()), *torch.autograd.grad(expected, x, incoming))
+
+
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, "n_step": 3, "atoms": 5}
 
 
 @pytest.mark.parametrize("kernel", [True, False])
-@pytest.mark.parametrize("ofenet", [None, {}])
+@pytest.mark.parametrize("extractor", [{}, {"ofenet": {}}, {"sale": {}}], ids=["dummy", "ofenet", "sale"])
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -135,6 +193,7 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
             TD3,
             {"n_critics": 1, "policy_delay": 1, "actor_lr_share": 0.3, "hidden": [150, 120], "batch_size": 9},
         ),
+        (TD7, {"target_every": 3, "batch_size": 8, "normalize_features": True}),
         (SoftQ, {"target_every": 2, "batch_size": 4}),
         (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
         (
@@ -148,7 +207,7 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
         (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, **RAINBOW}),
     ],
 )
-def test_the_other_agents_equal_autograd(kind, options, ofenet, kernel, monkeypatch):
+def test_the_other_agents_equal_autograd(kind, options, extractor, kernel, monkeypatch):
     if not kernel:
         monkeypatch.setattr(native, "library", lambda: None)
     results = []
@@ -156,8 +215,8 @@ def test_the_other_agents_equal_autograd(kind, options, ofenet, kernel, monkeypa
         agent = make_agent(
             kind,
             backend=backend,
-            ofenet=ofenet,
             num_envs=2,
+            **extractor,
             **{"optimizer": {"lr": 0.01, "eps": 0.1}, **options},
         )
         np.random.seed(0)
@@ -225,8 +284,9 @@ def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_af
     [
         (file.stem, extractor)
         for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))
-        for extractor in ("ofenet", "dummy", "cnn")
+        for extractor in ("ofenet", "sale", "dummy", "cnn")
         if (file.stem, extractor) != ("hiro", "cnn")  # which is refused
+        and (extractor != "sale" or file.stem in ("sac", "td7", "dqn"))
     ],
 )
 def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path, agent, extractor):

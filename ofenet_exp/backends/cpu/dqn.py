@@ -8,8 +8,8 @@ from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.backends.blueprint import WithScratch
-from ofenet_exp.backends.cpu.features import Features
-from ofenet_exp.backends.cpu.flat_network import FlatNetwork
+from ofenet_exp.backends.cpu.features import features_for
+from ofenet_exp.backends.cpu.flat_network import FlatNetworks
 from ofenet_exp.backends.cpu.mlp import MLP, Workspaces
 from ofenet_exp.backends.cpu.scratch import fast_floats
 from ofenet_exp.interfaces import Batch
@@ -17,13 +17,13 @@ from ofenet_exp.interfaces import Batch
 
 class TunedDQN(WithScratch, DQN):
     def allocate(self) -> None:
-        flat = self._flat = FlatNetwork(self.policy.network.modules(), self.optimizer, self.target)
+        self._flat = FlatNetworks([self.policy.network], self.optimizer, self.target)
+        (online,), (target,) = self._flat.live, self._flat.targets
         spaces, envs = Workspaces(self.batch_size), self.buffer.num_envs
-        self._online = MLP(flat.weights, spaces.get(flat.layout), flat.gradients)
-        self._target = MLP(flat.target_weights, spaces.get(flat.layout))
-        self._acting = MLP(flat.weights, Workspaces(envs).get(flat.layout))
+        self._online, self._target = online.mlp(spaces), target.mlp(spaces)
+        self._acting = online.mlp(Workspaces(envs))
         self._features, self._acting_features = (
-            Features(self.extractor, self.action_size, 1, batch) for batch in (self.batch_size, envs)
+            features_for(self.extractor, self.action_size, 1, batch) for batch in (self.batch_size, envs)
         )
         self._rows = np.arange(self.batch_size)
         self._support = None if self.policy.support is None else self.policy.support.numpy()

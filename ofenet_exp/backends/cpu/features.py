@@ -1,4 +1,4 @@
-"""The built-in extractors on the tuned path: OFENet's own update, and features for an agent."""
+"""OFENet's own update on the tuned path, and each built-in extractor's features for an agent."""
 
 import functools
 from typing import Any
@@ -11,6 +11,7 @@ from ofenet_exp.backends.blueprint import WithScratch
 from ofenet_exp.backends.cpu import dense
 from ofenet_exp.backends.cpu.flat_optimizers import rearranged
 from ofenet_exp.backends.cpu.products import product
+from ofenet_exp.backends.cpu.sale import Embeddings, TunedSALE
 from ofenet_exp.backends.cpu.scratch import activations, fast_floats, zeros
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Batch, Extractor, Metrics
@@ -51,6 +52,12 @@ class Features:
         if self.passes:
             self.passes[1].backward(self.action_rows)
         return self.gradient.a[:, self.action_rows]
+
+
+def features_for(extractor: Extractor, action_size: int, stack: int, batch: int) -> Features | Embeddings:
+    if isinstance(extractor, TunedSALE):
+        return Embeddings(extractor.flat.targets, stack, batch)
+    return Features(extractor, action_size, stack, batch)
 
 
 class TunedOFENet(WithScratch, OFENet):

@@ -1,4 +1,4 @@
-"""A stack of ReLU networks, forward and backward by hand."""
+"""A stack of ReLU or ELU networks, forward and backward by hand."""
 
 import functools
 import math
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from ofenet_exp.backends.cpu.elu import make_elu
 from ofenet_exp.backends.cpu.layer_norm import Operands, make_layer_norm
 from ofenet_exp.backends.cpu.products import ADD, GATE, RELU, STORE, product
 from ofenet_exp.backends.cpu.scratch import Shared, activations, zeros
@@ -63,7 +64,7 @@ class Workspaces:
     """Networks that take turns work in the same memory, which then stays in the cache."""
 
     def __init__(self, batch: int) -> None:
-        self._batch = batch
+        self.batch = batch
         self._activations = functools.cache(
             lambda holder, layer, stack, width: activations(stack, width, batch)
         )
@@ -74,19 +75,24 @@ class Workspaces:
         hidden = [
             Hidden(
                 self._activations(holder, layer, stack, width),
-                self._zeros(layer, stack, width, self._batch),
-                functools.partial(self._zeros, (holder, layer), width, self._batch),
+                self._zeros(layer, stack, width, self.batch),
+                functools.partial(self._zeros, (holder, layer), width, self.batch),
             )
             for layer, width in enumerate(layout.widths[1:-1])
         ]
-        return Workspace(hidden, zeros(stack, layout.widths[-1], self._batch).a)
+        return Workspace(hidden, zeros(stack, layout.widths[-1], self.batch).a)
 
 
 class MLP:
-    """Dropout and layer norm need a stack of one."""
+    """Dropout and layer norm need ReLU and a stack of one."""
 
     def __init__(
-        self, weights: Parts, workspace: Workspace, gradients: Parts | None = None, dropout: float = 0.0
+        self,
+        weights: Parts,
+        workspace: Workspace,
+        gradients: Parts | None = None,
+        dropout: float = 0.0,
+        elu: bool = False,
     ) -> None:
         self._space, self._dropout = workspace, dropout
         self._matrices = [matrix.numpy() for matrix in weights.matrices]
@@ -104,15 +110,20 @@ class MLP:
             )
             for index, layer in enumerate(workspace.hidden if weights.gains else ())
         ]
+        self._elus = [
+            list(map(make_elu, layer.units.t, layer.gradient.t)) for layer in workspace.hidden if elu
+        ]
         self._transposed = [matrix[:, :, 1:].mT for matrix in self._matrices]
-        alone = len(workspace.output) == 1 and not self._norms and not dropout
+        alone = workspace.output.shape[:2] == (1, 1) and not (self._norms or dropout or elu)
         self._may_choose_samples = alone and sum(matrix.size for matrix in self._matrices) >= _LARGE_NETWORK
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """The result is scratch, valid until the workspace's next use."""
         self._input = x
         for index, layer in enumerate(self._space.hidden):
-            product(self._matrices[index], x, layer.units.a, STORE if self._norms else RELU)
+            product(self._matrices[index], x, layer.units.a, STORE if self._norms or self._elus else RELU)
+            for elu in self._elus[index] if self._elus else ():
+                elu.forward()
             if self._dropout:
                 layer.dropped = dropped_positions(layer.units.a.size, self._dropout)
                 self._drop(layer.units, layer.dropped)
@@ -126,12 +137,23 @@ class MLP:
         if not self._norms:
             values.t.mul_(1 / (1 - self._dropout))
 
-    def backward(self, gradient: np.ndarray) -> None:
-        """From the gradient of the last output, fill those of the weights."""
+    def backward(self, gradient: np.ndarray) -> np.ndarray:
+        """From the gradient of the last output, fill those of the weights. Returns as `back_to_first`."""
         for index in reversed(range(len(self._space.hidden))):
             product(gradient, self._space.hidden[index].with_ones.a.mT, self._matrix_gradients[index + 1])
             gradient = self._back_through(index, gradient)
         product(gradient, self._input.mT, self._matrix_gradients[0])
+        return gradient
+
+    def back_to_first(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient of the first linear map's result, as scratch."""
+        for index in reversed(range(len(self._space.hidden))):
+            gradient = self._back_through(index, gradient)
+        return gradient
+
+    def to_inputs(self, first: np.ndarray, rows: slice, out: np.ndarray, finish: int = STORE) -> None:
+        """From what `back_to_first` gave, the gradient of these rows of the input."""
+        product(self._matrices[0][:, :, rows].mT, first, out, finish)
 
     def add_input_gradient(self, gradient: np.ndarray, first_row: int, total: np.ndarray) -> None:
         """Add to `total` the gradient of the inputs from `first_row` on, summed over the stack."""
@@ -145,15 +167,16 @@ class MLP:
             columns[samples] = np.arange(len(samples))
             total += result[0].take(columns, axis=1, mode="wrap")
             return
-        for index in reversed(range(len(self._space.hidden))):
-            gradient = self._back_through(index, gradient)
-        for weights, member in zip(transposed, gradient, strict=True):
+        for weights, member in zip(transposed, self.back_to_first(gradient), strict=True):
             product(weights, member, total, ADD)
 
     def _back_through(self, index: int, gradient: np.ndarray) -> np.ndarray:
         """From the gradient of the next linear map's result, that of this hidden layer's."""
         layer = self._space.hidden[index]
-        product(self._transposed[index + 1], gradient, layer.gradient.a, GATE, layer.units.a)
+        finish = STORE if self._elus else GATE
+        product(self._transposed[index + 1], gradient, layer.gradient.a, finish, layer.units.a)
+        for elu in self._elus[index] if self._elus else ():
+            elu.backward()
         if self._norms:
             self._norms[index].backward()
         if self._dropout:

@@ -9,11 +9,11 @@ import torch
 from ofenet_exp.agents.redq import REDQ, Draws
 from ofenet_exp.backends.blueprint import WithScratch
 from ofenet_exp.backends.cpu.critics import Critics
-from ofenet_exp.backends.cpu.features import Features
-from ofenet_exp.backends.cpu.flat_network import FlatNetwork
+from ofenet_exp.backends.cpu.features import features_for
+from ofenet_exp.backends.cpu.flat_network import FlatNetworks
 from ofenet_exp.backends.cpu.flat_optimizers import rearranged
 from ofenet_exp.backends.cpu.gaussian import Sample
-from ofenet_exp.backends.cpu.mlp import MLP, Workspaces
+from ofenet_exp.backends.cpu.mlp import Workspaces
 from ofenet_exp.backends.cpu.scratch import fast_floats, stack_size
 from ofenet_exp.interfaces import Metrics
 
@@ -22,22 +22,23 @@ class TunedREDQ(WithScratch, REDQ):
     def allocate(self) -> None:
         batch, spaces = self.batch_size, Workspaces(self.batch_size)
         self._critics = Critics(self, spaces, self.actor_value)
-        flat = self._flat_actor = FlatNetwork(self.policy.actor.net, self.actor_optimizer)
-        layout, weights = flat.layout, flat.weights
+        self._flat_actor = FlatNetworks([self.policy.actor.net], self.actor_optimizer)
+        (actor,) = self._flat_actor.live
         alpha = rearranged(self.alpha_optimizer, (1,), lambda flat: [flat[0]])
         self._log_alpha, self._alpha_gradient = alpha.weights.numpy(), np.zeros(1, np.float32)
         self._begin_alpha = alpha.begin_step
         self._step_alpha = alpha.stepper(torch.from_numpy(self._alpha_gradient))
 
-        features = functools.partial(Features, self.extractor, self.action_size)
+        features = functools.partial(features_for, self.extractor, self.action_size)
         # The batches of this many updates are encoded together.
-        self._together = stack_size(self.utd, batch * (self.extractor.state_action_size + sum(layout.widths)))
+        rows = self.extractor.state_action_size + sum(actor.layout.widths)
+        self._together = stack_size(self.utd, batch * rows)
         self._now, self._next = (features(self._together, batch) for _ in range(2))
         self._own = self._now if self._together == 1 else features(1, batch)
-        self._actor = MLP(weights, spaces.get(layout, holder="actor"), flat.gradients)
-        self._next_actor = MLP(weights, spaces.get(layout, self._together))
+        self._actor = actor.mlp(spaces, holder="actor")
+        self._next_actor = actor.mlp(spaces, self._together)
         self._acting = features(1, self.buffer.num_envs)
-        self._acting_actor = MLP(weights, Workspaces(self.buffer.num_envs).get(layout))
+        self._acting_actor = actor.mlp(Workspaces(self.buffer.num_envs))
 
     @fast_floats
     def act(self, obs: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from torch import Tensor
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.backends.blueprint import WithScratch
 from ofenet_exp.backends.cpu.critics import Critics
-from ofenet_exp.backends.cpu.features import Features
-from ofenet_exp.backends.cpu.flat_network import FlatNetwork
-from ofenet_exp.backends.cpu.mlp import MLP, Workspaces
+from ofenet_exp.backends.cpu.features import features_for
+from ofenet_exp.backends.cpu.flat_network import FlatNetworks
+from ofenet_exp.backends.cpu.mlp import Workspaces
 from ofenet_exp.backends.cpu.scratch import fast_floats
 from ofenet_exp.interfaces import Batch, Metrics
 
@@ -17,10 +17,10 @@ class TunedTD3(WithScratch, TD3):
     def allocate(self) -> None:
         spaces = Workspaces(self.batch_size)
         self._critics = Critics(self, spaces, "first")
-        flat = self._flat = FlatNetwork(self.policy.actor, self.actor_optimizer, self.target_actor, self.tau)
-        self._actor = MLP(flat.weights, spaces.get(flat.layout, holder="actor"), flat.gradients)
-        self._target_actor = MLP(flat.target_weights, spaces.get(flat.layout))
-        self._features = Features(self.extractor, self.action_size, 1, self.batch_size)
+        self._flat = FlatNetworks([self.policy.actor], self.actor_optimizer, self.target_actor, self.tau)
+        self._actor = self._flat.live[0].mlp(spaces, holder="actor")
+        self._target_actor = self._flat.targets[0].mlp(spaces)
+        self._features = features_for(self.extractor, self.action_size, 1, self.batch_size)
 
     @fast_floats
     def learn(self, batch: Batch, smoothing: Tensor, actors_turn: bool) -> Metrics:

@@ -13,13 +13,15 @@ from ofenet_exp.backends.cpu.features import FoldedOFENet, TunedOFENet
 from ofenet_exp.backends.cpu.flat_optimizers import FlatAdam, flat_kind
 from ofenet_exp.backends.cpu.linear import use_kernel
 from ofenet_exp.backends.cpu.redq import TunedREDQ
+from ofenet_exp.backends.cpu.sale import TunedSALE
 from ofenet_exp.backends.cpu.td3 import TunedTD3
+from ofenet_exp.backends.cpu.td7 import TunedTD7
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import Agent
 
-_BY_HAND = {REDQ: TunedREDQ, TD3: TunedTD3, DQN: TunedDQN, C51: TunedC51, QRDQN: TunedQRDQN}
+_BY_HAND = {REDQ: TunedREDQ, TD3: TunedTD3, TD7: TunedTD7, DQN: TunedDQN, C51: TunedC51, QRDQN: TunedQRDQN}
 
 
 def supports(blueprint: Blueprint) -> bool:
@@ -33,12 +35,12 @@ def supports(blueprint: Blueprint) -> bool:
 def build(blueprint: Blueprint) -> Agent:
     (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
     unusual_network = settings.get("noisy") or settings.get("dueling") or blueprint.spaces.masked
-    by_autograd = extractor not in (Dummy, OFENet) or unusual_network
+    by_autograd = extractor not in (Dummy, OFENet, SALE) or unusual_network
     # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
     ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
     by_hand, optimizer = None if by_autograd else _BY_HAND.get(agent), flat_kind(*blueprint.optim)
     assert optimizer
-    built = blueprint.build(by_hand, ofenet if extractor is OFENet else None, optimizer)
+    built = blueprint.build(by_hand, {OFENet: ofenet, SALE: TunedSALE}.get(extractor), optimizer)
     # Stored runs of the others resume bit for bit only with torch's own products.
     if agent in (CrossQ, TD7) or extractor is SALE:
         use_kernel(built)
