@@ -95,10 +95,11 @@ class CrossQ(OffPolicy):
         metrics["loss/critic"] = self.fit_critics(batch, alpha)
         self.updates.tick()
         if self.updates.is_multiple_of(self.steps_per_cycle):
-            metrics |= self.fit_actor(batch.obs, alpha)
+            metrics["loss/actor"], metrics["entropy"] = self.fit_actor(batch.obs, alpha)
+            self.alpha_optimizer.minimize(self.log_alpha * (metrics["entropy"] - self.target_entropy))
         return metrics
 
-    def fit_critics(self, batch: Batch, alpha: Tensor) -> Tensor:
+    def fit_critics(self, batch: Batch, alpha: Tensor) -> Tensor | float:
         with torch.no_grad():
             next_z = self.extractor.encode(batch.next_obs)
             next_action, next_log_prob = self.draw_action(next_z)
@@ -112,13 +113,12 @@ class CrossQ(OffPolicy):
         self.critic_optimizer.minimize(loss)
         return loss.detach()
 
-    def fit_actor(self, obs: Tensor, alpha: Tensor) -> dict[str, Tensor]:
+    def fit_actor(self, obs: Tensor, alpha: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        """Its loss and its entropy."""
         with torch.no_grad():
             z = self.extractor.encode(obs)
         with in_mode(self.policy.actor, training=True):
             action, log_prob = self.draw_action(z)
         loss = (alpha * log_prob - self.values(self.extractor.encode_action(z, action)).amin(0)).mean()
         self.actor_optimizer.minimize(loss)
-        entropy = -log_prob.detach().mean()
-        self.alpha_optimizer.minimize(self.log_alpha * (entropy - self.target_entropy))
-        return {"loss/actor": loss.detach(), "entropy": entropy}
+        return loss.detach(), -log_prob.detach().mean()

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
 
-_MOMENTUM, _EPS = 0.01, 1e-3
-_MOST_SCALE, _MOST_SHIFT = 3.0, 5.0
-_PLAIN_PASSES = 100_000
+MOMENTUM, EPS = 0.01, 1e-3
+MOST_SCALE, MOST_SHIFT = 3.0, 5.0
+PLAIN_PASSES = 100_000
 
 
 class BatchRenorm(nn.Module):
@@ -31,15 +31,15 @@ class BatchRenorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
-            return F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=_EPS)
+            return F.batch_norm(x, self.mean, self.variance, self.weight, self.bias, eps=EPS)
         mean, variance = torch.batch_norm_update_stats(x.detach(), None, None, 0)  # the biased variance
-        spread, settled = (self.variance + _EPS).sqrt(), self.passes >= _PLAIN_PASSES
-        r = ((variance + _EPS).sqrt() / spread).clamp(1 / _MOST_SCALE, _MOST_SCALE).where(settled, 1)
-        d = ((mean - self.mean) / spread).clamp(-_MOST_SHIFT, _MOST_SHIFT).where(settled, 0)
-        self.mean.lerp_(mean, _MOMENTUM)
-        self.variance.lerp_(variance, _MOMENTUM)
+        spread, settled = (self.variance + EPS).sqrt(), self.passes >= PLAIN_PASSES
+        r = ((variance + EPS).sqrt() / spread).clamp(1 / MOST_SCALE, MOST_SCALE).where(settled, 1)
+        d = ((mean - self.mean) / spread).clamp(-MOST_SHIFT, MOST_SHIFT).where(settled, 0)
+        self.mean.lerp_(mean, MOMENTUM)
+        self.variance.lerp_(variance, MOMENTUM)
         self.passes += 1
-        return F.batch_norm(x, None, None, self.weight * r, self.bias.addcmul(self.weight, d), True, eps=_EPS)
+        return F.batch_norm(x, None, None, self.weight * r, self.bias.addcmul(self.weight, d), True, eps=EPS)
 
 
 def renormed_mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:

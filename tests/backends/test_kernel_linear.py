@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support import assert_same_run, tiny, train_here, weights
+from support import assert_same_run, task, tiny, train_here, weights
 from torch import nn
 
 from ofenet_exp.backends.cpu import linear, native
@@ -54,16 +54,15 @@ def test_only_the_gradients_that_are_asked_for_are_computed(products):
     assert products == [(64, 300), (64, 200), (64, 300), (300, 200)]
 
 
-@pytest.mark.parametrize(("agent", "extractor"), [("crossq", "ofenet"), ("sql", "sale")])
+@pytest.mark.parametrize(("agent", "extractor"), [("crossq", "cnn"), ("sql", "sale")])
 def test_a_run_follows_autograds_and_resumes_exactly(tmp_path, agent, extractor, products, monkeypatch):
     monkeypatch.setattr(linear, "_LEAST_ROWS", 8)
     monkeypatch.setattr(linear, "_LEAST_MULTIPLICATIONS", 0)
-    sizes = [*tiny(agent, extractor), "train.steps=32", "optim.eps=0.1"]
+    sizes = [*tiny(agent, extractor), *task(False, extractor), "train.steps=32", "optim.eps=0.1"]
     plain = train_here(tmp_path / "plain", "backend=autograd", sizes=sizes)
     assert not products
     straight = train_here(tmp_path / "straight", sizes=sizes)
     assert products
     torch.testing.assert_close(weights(straight), weights(plain), rtol=1e-3, atol=1e-4)
-    stop = 26 + 30 * (extractor == "ofenet")
-    assert 20 < train_here(tmp_path, sizes=sizes, stop_after=stop).status()["step"] < 32
+    assert 20 < train_here(tmp_path, sizes=sizes, stop_after=26).status()["step"] < 32
     assert_same_run(train_here(tmp_path, sizes=sizes), straight)

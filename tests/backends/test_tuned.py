@@ -12,6 +12,7 @@ from support import CHECKOUT, TEAMS, TINY, plan, task, team_task, tiny, train_he
 
 from ofenet_exp.agents.a2c import A2C
 from ofenet_exp.agents.c51 import C51
+from ofenet_exp.agents.crossq import CrossQ
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.ppo import PPO
 from ofenet_exp.agents.qrdqn import QRDQN
@@ -23,6 +24,7 @@ from ofenet_exp.backends.cpu import mlp, native, scratch
 from ofenet_exp.backends.cpu.average_norm import AverageNorm
 from ofenet_exp.nets import ensemble
 from ofenet_exp.nets.embedded import average_l1_norm
+from ofenet_exp.nets.renorm import BatchRenorm
 from ofenet_exp.training.state import GlobalGenerators
 from ofenet_exp.training.trainer import Trainer
 
@@ -166,6 +168,41 @@ def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, 
                 metrics = {name: float(value) for name, value in twin.update().items()}
                 results.append((metrics, twin.priorities.state_dict(), learned(twin)))
             torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+
+
+@settings(max_examples=30)
+@given(
+    agent=st.fixed_dictionaries(
+        {
+            "hidden": st.lists(st.integers(2, 20), min_size=1, max_size=3),
+            "critic_hidden": st.lists(st.integers(2, 20), min_size=1, max_size=3),
+            "batch_size": st.integers(6, 40),
+            "policy_delay": st.integers(1, 2),
+            "reward_scale": st.sampled_from([1.0, 2.5]),
+            "alpha": st.sampled_from([1.0, 0.2]),
+            "n_step": st.integers(1, 3),
+        }
+    ),
+    extractor=extractors,
+    optimizer=optimizers,
+    obs_size=st.integers(2, 7),
+    action_size=st.integers(1, 4),
+    passes=st.sampled_from([0, 99_999]),
+)
+def test_crossqs_gradients_weights_and_statistics_equal_autograd(agent, extractor, passes, **setup):
+    pair = twins(kind=CrossQ, **setup, **extractor, **agent)
+    assert (type(pair[1]) is not CrossQ) == bool(native.library())
+    for twin in pair:
+        torch.manual_seed(2)
+        for norm in (module for module in twin.modules() if isinstance(module, BatchRenorm)):
+            norm.passes.fill_(passes)
+            norm.mean[0], norm.variance[1] = 7.0, 30.0  # past the limits of the correction
+    for step in range(4):
+        results = []
+        for twin in pair:
+            torch.manual_seed(step), np.random.seed(step)
+            results.append(({name: float(value) for name, value in twin.update().items()}, learned(twin)))
+        torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-10, 0.0])

@@ -8,6 +8,8 @@ from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.td7 import TD7
 from ofenet_exp.backends.blueprint import Blueprint
+from ofenet_exp.backends.cpu import native
+from ofenet_exp.backends.cpu.crossq import TunedCrossQ
 from ofenet_exp.backends.cpu.dqn import TunedC51, TunedDQN, TunedQRDQN
 from ofenet_exp.backends.cpu.features import FoldedOFENet, TunedOFENet
 from ofenet_exp.backends.cpu.flat_optimizers import FlatAdam, flat_kind
@@ -22,6 +24,7 @@ from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import Agent
 
 _BY_HAND = {REDQ: TunedREDQ, TD3: TunedTD3, TD7: TunedTD7, DQN: TunedDQN, C51: TunedC51, QRDQN: TunedQRDQN}
+_ONLY_WITH_KERNELS = {CrossQ: TunedCrossQ}
 
 
 def supports(blueprint: Blueprint) -> bool:
@@ -38,7 +41,8 @@ def build(blueprint: Blueprint) -> Agent:
     by_autograd = extractor not in (Dummy, OFENet, SALE) or unusual_network
     # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
     ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
-    by_hand, optimizer = None if by_autograd else _BY_HAND.get(agent), flat_kind(*blueprint.optim)
+    covered = {**_BY_HAND, **(_ONLY_WITH_KERNELS if native.library() else {})}
+    by_hand, optimizer = None if by_autograd else covered.get(agent), flat_kind(*blueprint.optim)
     assert optimizer
     built = blueprint.build(by_hand, {OFENet: ofenet, SALE: TunedSALE}.get(extractor), optimizer)
     # Stored runs of the others resume bit for bit only with torch's own products.
