@@ -23,8 +23,15 @@ from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import Agent
 
-_BY_HAND = {REDQ: TunedREDQ, TD3: TunedTD3, TD7: TunedTD7, DQN: TunedDQN, C51: TunedC51, QRDQN: TunedQRDQN}
-_ONLY_WITH_KERNELS = {CrossQ: TunedCrossQ}
+_BY_HAND: dict[type, type] = {
+    REDQ: TunedREDQ,
+    TD3: TunedTD3,
+    TD7: TunedTD7,
+    DQN: TunedDQN,
+    C51: TunedC51,
+    QRDQN: TunedQRDQN,
+}
+_ONLY_WITH_KERNELS: dict[type, type] = {CrossQ: TunedCrossQ}
 
 
 def supports(blueprint: Blueprint) -> bool:
