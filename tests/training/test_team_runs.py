@@ -93,17 +93,23 @@ def test_a_policy_says_what_it_takes(isolated):
     assert [policy(observations, {"keeper": mask})["keeper"] for mask in ([0, 1, 0], [0, 0, 1])] == [1, 2]
 
 
-@pytest.mark.parametrize(("agent", "reached"), [("ppo", 0.61723), ("mappo", 0.37596), ("maac", 1.07766)])
-def test_a_stored_run_is_found_played_and_extended(tmp_path, capsys, agent, reached):
+@pytest.mark.parametrize(
+    ("words", "loss", "reached"),
+    [
+        ("agent=ppo", "loss/critic", 0.61723),
+        ("agent=mappo", "loss/critic", 0.37596),
+        ("agent=maac", "loss/critic", 1.07766),
+        ("agent=maac agent.tanh_actor=true", "loss/actor", 0.19278),
+    ],
+)
+def test_a_stored_run_is_found_played_and_extended(tmp_path, capsys, words, loss, reached):
     """tests/stored/teams is never regenerated."""
     stored = find_runs(shutil.copytree(TESTS / "stored/teams", tmp_path / "teams"))
-    (planned,) = plan(tmp_path, *STORED, f"agent={agent}", "train.steps=60").runs
+    (planned,) = plan(tmp_path, *STORED, *words.split(), "train.steps=60").runs
     assert (planned.run in stored, planned.action) == (True, "extended")
     before = untimed_metrics(planned.run)
     assert main(["eval", str(planned.run.policy_path)]) == 0
     assert f"mean return {planned.run.status()['return']:.2f}" in capsys.readouterr().out
     rows = untimed_metrics(train_planned(planned))
     assert rows[: len(before)] == before
-    assert [row["loss/critic"] for row in rows if "loss/critic" in row][-1] == pytest.approx(
-        reached, rel=1e-3
-    )
+    assert [row[loss] for row in rows if loss in row][-1] == pytest.approx(reached, rel=1e-3)
