@@ -4,6 +4,8 @@ import csv
 import statistics
 from collections import defaultdict
 
+import numpy as np
+import pandas as pd
 import pytest
 from support import CHECKOUT, plan
 
@@ -12,6 +14,7 @@ from ofenet_exp.runs.identity import arm_label
 STUDIES = {
     **{f"small_{name}": "scores.csv" for name in ("effect", "baseline", "pybullet", "ablations", "redq")},
     "small_ant": "ant.csv",
+    "small_modern": "modern.csv",
 }
 
 
@@ -40,3 +43,16 @@ def test_the_page_shows_the_final_score_of_every_planned_seed(tmp_path, study):
         seeds = f"| {', '.join(shown(by_seed[seed]) for seed in sorted(by_seed))} |"
         rows = [line for line in lines if line.startswith(f"| {arm} |")]
         assert any(mean in row and seeds in row for row in rows), (arm, mean, seeds)
+
+
+@pytest.mark.parametrize(("minutes", "arms_still_running"), [(4.7, 5), (11, 4)])
+def test_the_scores_by_time_follow_from_the_published_times(minutes, arms_still_running):
+    scores = pd.read_csv(CHECKOUT / "docs/results/modern.csv")
+    lines = (CHECKOUT / "docs/results.md").read_text().splitlines()
+    running = {arm: rows for arm, rows in scores.groupby("method") if rows["minutes"].max() >= minutes}
+    assert len(running) == arms_still_running
+    for arm, rows in running.items():
+        by_seed = [np.interp(minutes, run["minutes"], run["return"]) for _, run in rows.groupby("seed")]
+        half = 2.776445 * statistics.stdev(by_seed) / 5**0.5  # Student's, for five seeds
+        cells = f"| {shown(statistics.mean(by_seed))} ± {shown(half)} | {', '.join(map(shown, by_seed))} |"
+        assert any(line.startswith(f"| {arm} |") and cells in line for line in lines), (arm, cells)
