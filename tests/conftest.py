@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 
 import absl.logging
@@ -15,6 +16,8 @@ os.environ.pop("WANDB_API_KEY", None)
 os.environ.setdefault("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))
 for library in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{library}_NUM_THREADS"] = "1"
+# A shell's `&` ignores SIGINT, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # dm_control's logger closes whatever stream it found at first, which would be pytest's.
 absl.logging.get_absl_handler().python_handler.stream = sys.__stderr__
 

@@ -30,10 +30,12 @@ FEW = "launcher.qos=few"
 
 def test_24_runs_finish_under_a_submit_limit_of_5_through_a_time_limit_in_a_container(tmp_path, brake):
     """As with `apptainer exec --cleanenv`, Python has neither SLURM's commands nor its variables."""
+    # This variable chooses how NumPy rounds, so the local twins and the jobs must agree on it.
+    blas = '${OPENBLAS_CORETYPE:+OPENBLAS_CORETYPE="$OPENBLAS_CORETYPE"}'
     write_command(
         tmp_path / "bin",
         "container",
-        f'exec env -i HOME="$HOME" PATH=/nowhere PYTHONPATH="$PYTHONPATH" {sys.executable} "$@"',
+        f'exec env -i HOME="$HOME" PATH=/nowhere PYTHONPATH="$PYTHONPATH" {blas} {sys.executable} "$@"',
     )
     root, study = (
         tmp_path / "cluster",
