@@ -1,0 +1,2 @@
+defaults: [ppo, _self_]
+_target_: bold.Bold

@@ -1,0 +1,2 @@
+id: rail:Rail-v0
+isolation: none
