@@ -18,6 +18,7 @@ deterministic: true
 tf32: false
 dry_run: false
 rerun: none
+edits: ask
 
 train:
   steps: ${env.preset.steps}

@@ -30,8 +30,6 @@ Many = Annotated[Size, Le(100_000)]
 BatchSize = Annotated[Size, Le(10_000_000)]
 # For `**settings: Inherited`: the constructor also takes the settings of its base class.
 Inherited = Annotated[Any, "inherited"]
-# A setting that came after its class was released. At its default, a run keeps its folder's hash.
-ADDED = "added later"
 Metrics = Mapping[str, Tensor | float]
 Settings = Mapping[str, Any]
 
@@ -95,6 +93,7 @@ class Setup:
     num_envs: int = 1
     max_transitions: int = 1  # for sizing storage only: it grows when a run is extended
     graphed: bool = False  # whether steps are to be GPU graphs, for which a buffer counts on the device
+    stores_only_steps: bool = False  # whether a buffer is known to get no more than `max_transitions`
 
 
 class Transition(NamedTuple):
@@ -119,12 +118,13 @@ Play = Callable[[Callable[[np.ndarray], np.ndarray]], Iterator[list[Transition]]
 
 
 class _Configurable(nn.Module, ABC):
-    """Checkpoints hold every parameter, every buffer, and every attribute that has a `state_dict`.
+    """Checkpoints hold every parameter, buffer and attribute, except those in `not_checkpointed`.
 
     A class that is renamed keeps its runs by setting `stored_name`, and for its attributes `stored_as`.
     """
 
     auto_from_preset: Sequence[str] = ()  # settings whose `auto` stands for the preset's key of that name
+    not_checkpointed: Sequence[str] = ()  # plain attributes that training does not depend on
     graph_safe = False  # whether its steps may be replayed as a GPU graph. A subclass must say so again.
 
     @staticmethod
@@ -149,6 +149,7 @@ class Extractor(_Configurable):
     sequence_length = 0  # with k, `update` gets k successive steps of one episode: [batch, k, ...]
     trained_by_agent = False
     reads_images = False
+    holds_still = False  # whether its features move only in the updates that `is_about_to_move` announces
     # For TD7: how many last entries of `z` and of `z_sa` are the embeddings of a submodule `fixed_encoder`.
     embedding_sizes = (0, 0)
     auto_from_preset: Sequence[str] = ("target_dim",)
@@ -166,6 +167,11 @@ class Extractor(_Configurable):
     def frames_read(cls, settings: Settings) -> int | None:
         """How many images it sees at a time; None if it reads vectors."""
         return settings.get("frame_stack", 1) if cls.reads_images else None
+
+    @classmethod
+    def keeps_learning(cls, settings: Settings) -> bool:
+        """Whether its own loss moves its features after pretraining."""
+        return cls.update is not Extractor.update and settings.get("updates_per_step") != 0
 
     @staticmethod
     def footprint(settings: Settings, spaces: Spaces) -> tuple[int, int]:
@@ -185,15 +191,15 @@ class Extractor(_Configurable):
     @abstractmethod
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor: ...
 
-    def encode_to_learn(self, obs: Tensor, action: Tensor) -> Tensor:
-        """A pass in training mode, where batch norm uses and tracks the batch's statistics."""
+    def encode_to_learn(self, obs: Tensor, action: Tensor | None = None) -> Tensor:
+        """`z`, or with an action `z_sa`, in training mode, where batch norm tracks the batch's statistics."""
         with in_mode(self, training=True):
-            return self.encode_action(self.encode(obs), action)
+            z = self.encode(obs)
+            return z if action is None else self.encode_action(z, action)
 
-    def encode_state_to_learn(self, obs: Tensor) -> Tensor:
-        """The same, for an agent whose values read `z` alone."""
-        with in_mode(self, training=True):
-            return self.encode(obs)
+    def is_about_to_move(self) -> bool:
+        """For one that `holds_still`: whether its next `update` changes its features."""
+        return False
 
     def update(self, batch: Batch) -> Metrics:
         """One step on the extractor's own loss, reported as `loss/aux`. It runs in training mode."""
@@ -233,6 +239,11 @@ class Agent(_Configurable):
     @staticmethod
     def check_pairing(settings: Settings, spaces: Spaces) -> dict[str, str]:
         """Why it cannot work on this task (as `agent`) or with this `extractor`; a glob leaves those out."""
+        return {}
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        """Values for the settings that depend on the extractor."""
         return {}
 
     @staticmethod

@@ -24,10 +24,11 @@ class Tally:
     def tick(self) -> None:
         self._count += 1
 
-    def is_multiple_of(self, period: int) -> bool:
+    def is_multiple_of(self, period: int, offset: int = 0) -> bool:
+        """Of the count plus `offset`."""
         if self.questions is not None:
-            self.questions.append((self._count, period))
-        return self._count % period == 0
+            self.questions.append((self._count + offset, period))
+        return (self._count + offset) % period == 0
 
     def state_dict(self) -> dict[str, int]:
         return {"count": self._count}

@@ -47,6 +47,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def forget_the_modules_of_other_tests():
     user_modules.imported.clear()
+    user_modules.launched.clear()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -4,8 +4,7 @@ import torch
 from torch import nn
 
 from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.agents.shared import Tally
-from ofenet_exp.interfaces import Extractor, Inherited
+from ofenet_exp.interfaces import Extractor, Inherited, Tally
 
 
 class TimidREDQ(REDQ):

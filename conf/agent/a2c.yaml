@@ -8,6 +8,7 @@ normalize_reward: {cartpole: true}
 entropy_weight: {_default_: 0.0, pendulum: 0.01, catch: 0.01, atari: 0.01}
 value_weight: 0.5
 max_grad_norm: 0.5
+realign: true
 decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}", atari: "${env.preset.steps}"}
 
 _preset_:

@@ -11,6 +11,7 @@ gamma: 0.99
 n_step: 1
 reward_scale: 1.0
 alpha: 1.0
+alpha_loss: alpha
 target_entropy: auto
 
 _preset_:

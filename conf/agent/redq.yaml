@@ -5,6 +5,7 @@ utd: 20  # G
 actor_value: mean
 hidden: ${env.preset.hidden}
 widen_to_match: null
+realign: true
 normalize_features: false
 dropout: 0.0
 layer_norm: false

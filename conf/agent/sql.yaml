@@ -3,6 +3,7 @@ value_samples: 16
 particles: 32
 hidden: ${env.preset.hidden}
 widen_to_match: null
+realign: true
 normalize_features: false
 batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000

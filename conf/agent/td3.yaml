@@ -7,6 +7,7 @@ exploration: gaussian
 exploration_noise: 0.1
 hidden: ${env.preset.hidden}
 widen_to_match: null
+realign: true
 normalize_features: false
 batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000

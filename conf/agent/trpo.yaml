@@ -7,6 +7,7 @@ cg_iterations: 10
 damping: {_default_: 0.1, cartpole: 1.0e-3}
 epochs: {_default_: 5, cartpole: 10}
 batch_size: ${env.preset.batch_size}
+realign: true
 decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}"}
 
 _preset_:

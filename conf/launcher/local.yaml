@@ -1,2 +1,2 @@
-_target_: ofenet_exp.sweep.local.LocalLauncher
+_target_: ofenet_exp.launchers.local.LocalLauncher
 workers: auto

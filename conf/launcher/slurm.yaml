@@ -1,5 +1,5 @@
 # docs/slurm.md explains every key. Your cluster's file starts from this one, with `defaults: [slurm]`.
-_target_: ofenet_exp.sweep.slurm.launcher.SlurmLauncher
+_target_: ofenet_exp.launchers.slurm.launcher.SlurmLauncher
 wait: false
 runs_per_job: 1
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
 from ofenet_exp.agents.shared import value_parameters
-from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup
+from ofenet_exp.interfaces import BatchSize, Extractor, Fraction, Inherited, Metrics, NotNegative, Rate, Setup
 
 
 class A2C(OnPolicy):
@@ -13,12 +13,14 @@ class A2C(OnPolicy):
         setup: Setup,
         extractor: Extractor,
         *,
+        rollout_steps: BatchSize = 5,
+        gae_lambda: Fraction = 1.0,
         entropy_weight: NotNegative = 0.0,
         value_weight: Rate = 0.5,
         max_grad_norm: Rate | None = 0.5,
         **settings: Inherited,
     ) -> None:
-        super().__init__(setup, extractor, **settings)
+        super().__init__(setup, extractor, rollout_steps=rollout_steps, gae_lambda=gae_lambda, **settings)
         self.entropy_weight, self.value_weight = entropy_weight, value_weight
         self.max_grad_norm = max_grad_norm
         parameters = [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]

@@ -12,11 +12,10 @@ from torch import Tensor, nn
 
 from ofenet_exp.agents.a2c import A2C
 from ofenet_exp.agents.on_policy import Samples
+from ofenet_exp.agents.realign import Layer
 from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
-    BatchSize,
     Extractor,
-    Fraction,
     Inherited,
     Metrics,
     NotNegative,
@@ -64,12 +63,9 @@ class A3C(A2C):
         setup: Setup,
         extractor: Extractor,
         *,
-        rollout_steps: BatchSize = 5,
-        gae_lambda: Fraction = 1.0,
         entropy_weight: NotNegative = 0.01,
         **settings: Inherited,
     ) -> None:
-        settings |= {"rollout_steps": rollout_steps, "gae_lambda": gae_lambda}
         super().__init__(setup, extractor, entropy_weight=entropy_weight, **settings)
         self.workers, self.updates = setup.num_envs, Tally()
         self._shared = [*self.policy.actor.parameters(), *value_parameters(self.critic, extractor)]
@@ -101,6 +97,13 @@ class A3C(A2C):
             with copy:
                 results.append(compute(*(rows[worker :: self.workers] for rows in columns)))
         return torch.stack(results, 1).flatten(0, 1)
+
+    def _first_layers(self) -> list[Layer]:
+        layers = super()._first_layers()
+        for copy in self.copies:
+            with copy:
+                layers += super()._first_layers()
+        return layers
 
     def _draw_actions(self, obs: Tensor) -> Tensor:
         if not self.updates.count:  # not in the constructor, since pretrained weights are loaded later

@@ -8,7 +8,7 @@ from annotated_types import Ge, Lt
 from torch import Tensor, nn
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
-from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
+from ofenet_exp.agents.shared import train_extractor, value_features, value_parameters
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -21,6 +21,7 @@ from ofenet_exp.interfaces import (
     Several,
     Size,
     Spaces,
+    Tally,
     Widths,
 )
 from ofenet_exp.modes import in_mode
@@ -49,13 +50,14 @@ class CrossQ(OffPolicy):
         n_step: Several = 1,
         reward_scale: Rate = 1.0,
         alpha: Rate = 1.0,
+        alpha_loss: Literal["alpha", "log_alpha"] = "alpha",
         target_entropy: float | Literal["auto"] = "auto",
         normalize_features: bool = False,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.steps_per_cycle, self.batch_size, self.n_step = policy_delay, batch_size, n_step
-        self.gamma, self.reward_scale = gamma, reward_scale
+        self.gamma, self.reward_scale, self.alpha_loss = gamma, reward_scale, alpha_loss
         self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
 
         self.updates = Tally()
@@ -87,7 +89,7 @@ class CrossQ(OffPolicy):
         return torch.stack([critic(z_sa).squeeze(1) for critic in self.critics])
 
     def act_on_device(self, obs: Tensor) -> Tensor:
-        return self.draw_action(self.features_of(obs))[0]
+        return self.draw_action(self.policy.encode(obs))[0]
 
     def update(self) -> Metrics:
         metrics = {**train_extractor(self), "alpha": (alpha := self.log_alpha.detach().exp())}
@@ -96,7 +98,8 @@ class CrossQ(OffPolicy):
         self.updates.tick()
         if self.updates.is_multiple_of(self.steps_per_cycle):
             metrics["loss/actor"], metrics["entropy"] = self.fit_actor(batch.obs, alpha)
-            self.alpha_optimizer.minimize(self.log_alpha * (metrics["entropy"] - self.target_entropy))
+            factor = self.log_alpha.exp() if self.alpha_loss == "alpha" else self.log_alpha
+            self.alpha_optimizer.minimize(factor * (metrics["entropy"] - self.target_entropy))
         return metrics
 
     def fit_critics(self, batch: Batch, alpha: Tensor) -> Tensor | float:

@@ -1,5 +1,6 @@
 """DQN (Mnih et al. 2015), with switches for the five parts of Rainbow that leave its loss as it is."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,9 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
+from ofenet_exp.agents.realign import BOUT_STEPS, Readers
 from ofenet_exp.agents.shared import (
-    AddedSwitch,
-    Tally,
     ramp,
     rate_share,
     train_extractor,
@@ -34,6 +34,7 @@ from ofenet_exp.interfaces import (
     Several,
     Size,
     Spaces,
+    Tally,
     Transition,
     Widths,
 )
@@ -71,21 +72,25 @@ class DQN(OffPolicy):
         updates: Many = 1,
         target_every: Size = 1_000,
         hidden: Widths = (256, 256),
-        batch_size: BatchSize = 32,
+        batch_size: BatchSize = 64,
         buffer_size: Size = 1_000_000,
         gamma: Fraction = 0.99,
         reward_scale: Rate = 1.0,
         reward_clip: Rate | None = None,
         max_grad_norm: Rate | None = 10.0,
         decay_steps: Size | None = None,
-        normalize_features: AddedSwitch = False,
+        normalize_features: bool = False,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         self.device, self.spaces, self.action_size = setup.device, setup.spaces, setup.spaces.action_size
         self.double_q, self.noisy, self.n_step = double, noisy, n_step
         self.priority_correction, self.correction_steps = priority_correction, correction_steps
         self.final_epsilon, self.epsilon_steps = final_epsilon, epsilon_steps
-        self.steps_per_cycle, self.updates, self.target_every = train_every, updates, target_every
+        self.train_every, self.updates, self.target_every = train_every, updates, target_every
+        self.realign = realign and extractor.updates_per_step > 0
+        self._in_bouts = self.realign and not extractor.holds_still
+        self.steps_per_cycle = train_every * (max(1, BOUT_STEPS // train_every) if self._in_bouts else 1)
         self.batch_size, self.max_grad_norm, self.decay_steps = batch_size, max_grad_norm, decay_steps
         self.gamma, self.reward_scale, self.reward_clip = gamma, reward_scale, reward_clip
 
@@ -107,10 +112,14 @@ class DQN(OffPolicy):
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         """Settings that do nothing get one value, so that arms that differ only in them are one."""
-        unused = {"final_epsilon": 0.0, "epsilon_steps": 1} if settings["noisy"] else {}
+        unused = {"final_epsilon": 0.0} if settings["noisy"] else {}
         if not settings["prioritized"]:
             unused |= {"priority_exponent": 0.0, "priority_correction": 0.0, "correction_steps": 1}
         return unused
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        return {} if extractor.keeps_learning(its_settings) else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
@@ -125,11 +134,15 @@ class DQN(OffPolicy):
 
     @property
     def epsilon(self) -> Tensor | float:
-        return 0.0 if self.noisy else ramp(1.0, self.final_epsilon, self.buffer.count, self.epsilon_steps)
+        """With noisy layers it falls to 0. They alone can stop exploring before any reward is seen."""
+        return ramp(1.0, 0.0 if self.noisy else self.final_epsilon, self.buffer.count, self.epsilon_steps)
 
     @property
     def rate_share(self) -> Any:
         return rate_share(self.buffer.count, self.decay_steps)
+
+    def readers(self) -> Readers:
+        return [*self.policy.network.first_layers, *self.target.first_layers], ()
 
     def act_on_device(self, obs: Tensor) -> Tensor:
         lots = torch.rand(len(obs), 1 + self.action_size, device=self.device)
@@ -167,9 +180,12 @@ class DQN(OffPolicy):
             self.target.load_state_dict(self.policy.network.state_dict())
             if self.target_extractor:
                 self.target_extractor.load_state_dict(self.extractor.state_dict())
-        if not self.learning_steps.is_multiple_of(self.steps_per_cycle):
+        if not self.learning_steps.is_multiple_of(self.train_every):
             return {}
-        extractor_metrics = train_extractor(self, self.steps_per_cycle)
+        extractor_metrics: Metrics = {}
+        if self.learning_steps.is_multiple_of(self.steps_per_cycle):
+            learn = functools.partial(train_extractor, self, self.steps_per_cycle)
+            extractor_metrics = self.realigning(learn) if self._in_bouts else learn()
         losses = torch.stack([self.replay() for _ in range(self.updates)])
         return {**extractor_metrics, "loss/critic": losses.mean(), "epsilon": self.epsilon}
 

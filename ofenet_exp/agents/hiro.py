@@ -13,10 +13,12 @@ from torch import Tensor
 from ofenet_exp.agents.hiro_settings import CANDIDATES, Entries, PlannedAsHIRO, entries, limits, with_target
 from ofenet_exp.agents.level import Level, RootMeanSquare, Steps
 from ofenet_exp.agents.off_policy import normalized_span
-from ofenet_exp.agents.shared import Tally, train_extractor, value_features
+from ofenet_exp.agents.realign import BOUT_STEPS, with_readers_realigned
+from ofenet_exp.agents.shared import train_extractor, value_features
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.segments import Segment, Segments
 from ofenet_exp.interfaces import (
+    Batch,
     BatchSize,
     Extractor,
     Fraction,
@@ -26,6 +28,7 @@ from ofenet_exp.interfaces import (
     Setup,
     Several,
     Size,
+    Tally,
     Transition,
     Widths,
 )
@@ -64,13 +67,16 @@ class HIRO(PlannedAsHIRO):
         tau: Annotated[Fraction, Gt(0)] = 0.02,
         actor_lr_share: Rate = 1.0,
         normalize_features: bool = True,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         spaces, self.device, self.obs_size = setup.spaces, setup.device, setup.spaces.obs_size
         self.horizon, self.correction, self.batch_size = horizon, correction, batch_size
         self.gamma, self.worker_gamma, self.reward_scale = gamma, worker_gamma, reward_scale
         self.manager_every, self.worker_every = manager_every, worker_every
-        self.steps_per_cycle = 2 * max(manager_every, worker_every)  # an actor learns every second time
+        self.realign = realign and extractor.updates_per_step > 0
+        actors_turn = 2 * max(manager_every, worker_every)  # an actor learns every second time
+        self.steps_per_cycle = BOUT_STEPS if self.realign else actors_turn
         subgoal, task_goal = entries("subgoal", subgoal, spaces), entries("task_goal", task_goal, spaces)
         size = len(subgoal)
         self.policy = HierarchicalPolicy(
@@ -126,19 +132,34 @@ class HIRO(PlannedAsHIRO):
         segments.add(step)
 
     def update(self) -> Metrics:
-        metrics = dict(train_extractor(self))
         self.updates.count += 1
+        metrics = dict(self.train_features())
         if self.updates.count % self.worker_every == 0:
             metrics |= self.train_worker()
         if self.updates.count % self.manager_every == 0 and len(self.segments):
             metrics |= self.train_manager()
         return metrics
 
+    def train_features(self) -> Metrics:
+        if not self.realign:
+            return train_extractor(self)
+        if self.updates.count % BOUT_STEPS:
+            return {}
+        manager, worker = self.manager, self.worker
+        actors = [manager.actor, manager.target_actor, worker.actor, worker.target_actor]
+        readers = [*actors, manager.critics, manager.targets], [worker.critics, worker.targets]
+        learn = functools.partial(train_extractor, self, BOUT_STEPS)
+        return with_readers_realigned(learn, self.extractor, self.extractor_batch, readers)
+
     def update_extractor(self) -> Metrics:
-        batch = self.buffer.sample_for_extractor(self.extractor.batch_size, self.extractor.sequence_length)
+        extractor = self.extractor
+        return extractor.update(self.extractor_batch(extractor.batch_size, extractor.sequence_length))
+
+    def extractor_batch(self, size: int, sequence_length: int = 0) -> Batch:
+        batch = self.buffer.sample_for_extractor(size, sequence_length)
         both = torch.stack([batch.obs, batch.next_obs])[..., : self.obs_size]
         state, next_state = self.policy.split(both)[0]
-        return self.extractor.update(batch._replace(obs=state, next_obs=next_state))
+        return batch._replace(obs=state, next_obs=next_state)
 
     def train_worker(self) -> Metrics:
         """It bootstraps past a termination, or it would seek one to be rid of its negative rewards."""

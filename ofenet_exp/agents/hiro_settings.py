@@ -7,7 +7,7 @@ from typing import Any
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.segments import Segments
 from ofenet_exp.errors import UsageError, suggest
-from ofenet_exp.interfaces import Agent, Settings, Spaces
+from ofenet_exp.interfaces import Agent, Extractor, Settings, Spaces
 from ofenet_exp.nets.footprint import mlp_bytes
 
 # Parts of the observation by their keys, or entries of the flattened one by their numbers.
@@ -95,6 +95,10 @@ class PlannedAsHIRO(Agent):
         """Names stay as they are typed, since they say more than numbers."""
         levels = ("manager", "worker")  # entropy replaces the noise, so arms that differ in it are one
         return {f"{level}_noise": 0.0 for level in levels if settings[f"{level}_entropy"]}
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        return {} if extractor.keeps_learning(its_settings) else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:

@@ -72,6 +72,7 @@ class IMeL(OnPolicy):
         **settings: Inherited,
     ) -> None:
         super().__init__(setup, extractor, rollout_steps=rollout_steps, hidden=critic_hidden, **settings)
+        self.realign = False
         self.step_kl, self.min_std, self.context_points = step_kl, min_std, context_points
         self.epochs, self.critic_epochs, self.batch_size = epochs, critic_epochs, batch_size
         spaces, envs = setup.spaces, setup.num_envs
@@ -102,6 +103,10 @@ class IMeL(OnPolicy):
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         unused = {"context_points": _CONTEXT_POINTS} if settings["interpolator"] == "mlp" else {}
         return OnPolicy.resolve(settings, spaces) | unused
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        return {"realign": False}  # the interpolator is fitted again after each move of the features
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:

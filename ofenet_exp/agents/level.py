@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.agents.shared import Tally, value_parameters
-from ofenet_exp.interfaces import Extractor, Metrics, Setup
+from ofenet_exp.agents.shared import value_parameters
+from ofenet_exp.interfaces import Extractor, Metrics, Setup, Tally
 from ofenet_exp.nets.ensemble import CriticEnsemble
 from ofenet_exp.nets.hierarchy import Actor
 from ofenet_exp.nets.targets import follow, frozen_copy

@@ -54,9 +54,10 @@ class MAAC(Team):
         entropy_weight: NotNegative = 0.01,
         max_grad_norm: Rate | None = 0.5,
         rollout_steps: BatchSize = 20,
+        tanh_actor: bool = True,
         **settings: Inherited,
     ) -> None:
-        super().__init__(setup, extractor, rollout_steps=rollout_steps, **settings)
+        super().__init__(setup, extractor, rollout_steps=rollout_steps, tanh_actor=tanh_actor, **settings)
         self.epochs, self.batch_size = epochs, batch_size
         self.entropy_weight, self.max_grad_norm = entropy_weight, max_grad_norm
         for policy, critic, features in zip(self.policy.groups, self.critics, extractor.groups, strict=True):

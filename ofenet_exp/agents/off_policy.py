@@ -1,10 +1,13 @@
 """The base of the agents that learn from a replay buffer."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
+from ofenet_exp.agents.realign import Readers, with_readers_realigned
 from ofenet_exp.buffers.replay import ReplayBuffer
-from ofenet_exp.interfaces import Agent, Batch, Metrics, Settings, Setup, Spaces, Transition
+from ofenet_exp.interfaces import Agent, Batch, Extractor, Metrics, Settings, Setup, Spaces, Transition
 from ofenet_exp.nets.normalizer import NormalizingPolicy, plain_entries
 
 
@@ -19,7 +22,12 @@ class OffPolicy(Agent):
     policy: NormalizingPolicy
     buffer: ReplayBuffer
     device: torch.device
-    normalizes = False
+    normalizes = realign = False
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        """Targets that follow at every step keep up with features that do too, but not with a jump."""
+        return {} if extractor.holds_still else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
@@ -34,17 +42,24 @@ class OffPolicy(Agent):
         """What the extractor sees, for a backend that acts in NumPy."""
         return self.policy.inputs(torch.from_numpy(obs)).numpy() if self.normalizes else obs
 
-    def features_of(self, obs: np.ndarray | torch.Tensor) -> torch.Tensor:
-        seen = torch.as_tensor(obs, device=self.device)
-        return self.extractor.encode(self.policy.inputs(seen) if self.normalizes else seen)
-
     def observe(self, transition: Transition) -> None:
         self.buffer.add(transition)
         if self.normalizes:
             self.policy.track(torch.as_tensor(transition.obs, device=self.device))
 
     def update_extractor(self) -> Metrics:
-        return self.extractor.update(self.extractor_batch())
+        return self.fit_extractor(self.extractor_batch())
+
+    def fit_extractor(self, batch: Batch) -> Metrics:
+        if self.realign and self.extractor.is_about_to_move():
+            return self.realigning(lambda: self.extractor.update(batch))
+        return self.extractor.update(batch)
+
+    def realigning(self, learn: Callable[[], Metrics]) -> Metrics:
+        return with_readers_realigned(learn, self.extractor, self.buffer.sample_for_extractor, self.readers())
+
+    def readers(self) -> Readers:
+        return (), ()
 
     def extractor_batch(self) -> Batch:
         return self.buffer.sample_for_extractor(self.extractor.batch_size, self.extractor.sequence_length)

@@ -1,5 +1,6 @@
 """What the on-policy agents share: collecting a rollout, and estimating its advantages."""
 
+import contextlib
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor
 
 from ofenet_exp.agents.curiosity import Curiosity
-from ofenet_exp.agents.shared import Tally, rate_share, train_extractor, with_clipped_reward
+from ofenet_exp.agents.realign import Layer, first_layers, realigned, rows_to_fit
+from ofenet_exp.agents.shared import rate_share, train_extractor, with_clipped_reward
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.rollout import Rollout
 from ofenet_exp.interfaces import (
@@ -25,6 +27,7 @@ from ofenet_exp.interfaces import (
     Setup,
     Size,
     Spaces,
+    Tally,
     Transition,
     Widths,
 )
@@ -84,12 +87,14 @@ class OnPolicy(Agent):
         icm: bool = False,
         icm_bonus: Rate = 0.02,
         buffer_size: Size = 1_000_000,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         spaces, self.device, self.discrete = setup.spaces, setup.device, setup.spaces.discrete
         self.steps_per_cycle, self.gamma, self.gae_lambda = rollout_steps * setup.num_envs, gamma, gae_lambda
         self.reward_scale, self.reward_clip = reward_scale, reward_clip
         self.decay_steps, self.icm_bonus = decay_steps, icm_bonus
+        self.realign = realign and extractor.updates_per_step > 0
 
         self.rollout, self.steps = Rollout(spaces, rollout_steps), Tally()
         self.buffer = ReplayBuffer(setup, buffer_size) if extractor.batch_size else None  # for the extractor
@@ -106,6 +111,10 @@ class OnPolicy(Agent):
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         return {} if settings["icm"] else {"icm_bonus": 0.02}  # which then does nothing
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        return {} if extractor.keeps_learning(its_settings) else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
@@ -158,8 +167,18 @@ class OnPolicy(Agent):
     def _update_policy_and_features(self, samples: Samples, z: Tensor) -> Metrics:
         """Whatever changes the features waits until the policy has learned, so its ratio starts at 1."""
         metrics = self.learn(samples)
-        self._track_features(z)
-        return {**metrics, **self._train_extractor()}
+        with self._realigned(samples.obs):
+            self._track_features(z)
+            return {**metrics, **self._train_extractor()}
+
+    def _realigned(self, rollout_obs: Tensor) -> contextlib.AbstractContextManager[None]:
+        if not self.realign or self.buffer is None:
+            return contextlib.nullcontext()
+        obs = torch.cat([rollout_obs, self.buffer.sample(rows_to_fit(self.extractor.state_size)).obs])
+        return realigned(lambda: [self.policy.normalized(self._encode(obs))], [self._first_layers()])
+
+    def _first_layers(self) -> list[Layer]:
+        return first_layers([self.policy.actor, self.critic])
 
     def _track_features(self, z: Tensor) -> None:
         if self.policy.normalizer:
@@ -217,7 +236,7 @@ class OnPolicy(Agent):
     def value_loss(self, samples: Samples) -> Tensor:
         features = samples.features
         if self.extractor.trained_by_agent:
-            z = self.extractor.encode_state_to_learn(samples.obs.float())
+            z = self.extractor.encode_to_learn(samples.obs.float())
             features = self.policy.features(z, samples.obs)
         return (self.critic(features)[:, 0] - samples.value_target).square().mean()
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
-from ofenet_exp.agents.shared import AddedSwitch, value_parameters
+from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Several, Size
 
 
@@ -27,7 +27,7 @@ class PPO(OnPolicy):
         entropy_weight: NotNegative = 0.0,
         value_weight: Rate = 0.5,
         max_grad_norm: Rate | None = 0.5,
-        features_first: AddedSwitch = False,
+        features_first: bool = False,
         **settings: Inherited,
     ) -> None:
         super().__init__(setup, extractor, **settings)
@@ -44,9 +44,9 @@ class PPO(OnPolicy):
         """
         if not self.features_first:
             return super()._update_policy_and_features(samples, z)
-        metrics = self._train_extractor()
-        z = self._encode(samples.obs)
-        self._track_features(z)
+        with self._realigned(samples.obs):
+            metrics = self._train_extractor()
+            self._track_features(z := self._encode(samples.obs))
         return {**metrics, **self.learn(samples._replace(features=self.policy.features(z, samples.obs)))}
 
     def learn(self, samples: Samples) -> Metrics:

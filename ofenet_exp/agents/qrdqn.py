@@ -21,7 +21,7 @@ class QRDQN(DQN):
     graph_safe = True
 
     def __init__(
-        self, setup: Setup, extractor: Extractor, *, quantiles: Many = 200, **settings: Inherited
+        self, setup: Setup, extractor: Extractor, *, quantiles: Many = 50, **settings: Inherited
     ) -> None:
         self.head = {"outputs": quantiles}
         super().__init__(setup, extractor, **settings)

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.q_bias import normalised_q_bias
-from ofenet_exp.agents.shared import AddedSwitch, value_parameters
+from ofenet_exp.agents.realign import Readers
+from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -32,6 +33,8 @@ from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
 from ofenet_exp.nets.targets import follow, frozen_copy
 
+_ACTOR_VALUES: dict[str, Any] = {"mean": torch.mean, "min": torch.amin, "first": lambda values, _: values[0]}
+
 
 class Draws(NamedTuple):
     """What one environment step's updates sample, with G updates of B transitions."""
@@ -47,13 +50,12 @@ class Encoded(NamedTuple):
     z_sa: Tensor  # [G, B, features]
     next_z_sa: Tensor
     next_log_prob: Tensor  # [G, B]
-    last_z: Tensor | None = None  # of the last batch, where the actor can use it again
+    last_z: Tensor  # of the last batch, which the actor uses again
 
 
 class REDQ(OffPolicy):
     policy: SquashedGaussianPolicy
     graph_safe = True
-    ensemble_class = CriticEnsemble
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class REDQ(OffPolicy):
         n_critics: Several = 10,
         n_target_critics: Size = 2,
         utd: Several = 20,
-        actor_value: Literal["mean", "min"] = "mean",
+        actor_value: Literal["mean", "min", "first"] = "mean",
         hidden: Widths = (256, 256),
         dropout: Annotated[float, Ge(0), Lt(1)] = 0.0,
         layer_norm: bool = False,
@@ -78,14 +80,15 @@ class REDQ(OffPolicy):
         alpha_lr: Rate = 3e-4,
         target_entropy: float | Literal["auto"] = "auto",
         q_bias_episodes: Annotated[Count, Le(100_000)] = 0,
-        normalize_features: AddedSwitch = False,
+        normalize_features: bool = False,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.n_critics, self.n_target_critics, self.utd = n_critics, n_target_critics, utd
         self.actor_value, self.batch_size, self.n_step = actor_value, batch_size, n_step
         self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
-        self.learn_alpha = learn_alpha
+        self.learn_alpha, self.realign = learn_alpha, realign
         self.q_bias_episodes = self.diagnosis_episodes = q_bias_episodes
         self.target_entropy = -float(self.action_size) if target_entropy == "auto" else target_entropy
         self._everyone = torch.arange(n_critics, device=self.device).expand(utd, -1)
@@ -93,9 +96,7 @@ class REDQ(OffPolicy):
         normalized = normalized_span(setup, normalize_features)
         self.policy = SquashedGaussianPolicy(extractor, hidden, self.action_size, normalized)
         self.make_buffer(setup, buffer_size)
-        self.critics = self.ensemble_class(
-            n_critics, extractor.state_action_size, hidden, dropout, layer_norm
-        )
+        self.critics = CriticEnsemble(n_critics, extractor.state_action_size, hidden, dropout, layer_norm)
         self.targets = frozen_copy(self.critics)
         self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters())
@@ -124,8 +125,11 @@ class REDQ(OffPolicy):
             return {**auto, "alpha_lr": 3e-4}
         return auto if settings["target_entropy"] == "auto" else {}
 
+    def readers(self) -> Readers:
+        return [self.policy.actor], [self.critics, self.targets]
+
     def act_on_device(self, obs: Tensor) -> Tensor:
-        return self.policy.actor(self.features_of(obs), self.noise(len(obs)))[0]
+        return self.policy.actor(self.policy.encode(obs), self.noise(len(obs)))[0]
 
     def update(self) -> Metrics:
         return self.learn(self.draw())
@@ -150,19 +154,19 @@ class REDQ(OffPolicy):
     def encode_batches(self, draws: Draws) -> Encoded:
         """All G at once, by the actor and the extractor as they stand at the step's start."""
         extractor, batches = self.extractor, draws.batches
-        z = extractor.encode(batches.obs.flatten(0, 1))
-        z_sa = extractor.encode_action(z, batches.action.flatten(0, 1))
-        next_z = extractor.encode(batches.next_obs.flatten(0, 1))
+        both_z = extractor.encode(torch.cat([batches.obs, batches.next_obs]).flatten(0, 1))
+        z, next_z = both_z.chunk(2)
         next_action, next_log_prob = self.policy.actor(next_z, draws.next_noise.flatten(0, 1))
-        parts = z_sa, extractor.encode_action(next_z, next_action), next_log_prob
-        return Encoded(*(part.unflatten(0, batches.reward.shape) for part in parts))
+        both_z_sa = extractor.encode_action(both_z, torch.cat([batches.action.flatten(0, 1), next_action]))
+        z_sa, next_z_sa = both_z_sa.unflatten(0, (2, *batches.reward.shape))
+        return Encoded(z_sa, next_z_sa, next_log_prob.view_as(batches.reward), z[-self.batch_size :])
 
     def learn(self, draws: Draws) -> Metrics:
         """Tensors in, tensors out, at fixed shapes. The metrics are those of the last update of each kind."""
         extractor, actor, batches = self.extractor, self.policy.actor, draws.batches
         extractor_metrics: Metrics = {}
         for batch in draws.extractor_batches:
-            extractor_metrics = extractor.update(batch)
+            extractor_metrics = self.fit_extractor(batch)
 
         with torch.no_grad():
             alpha, encoded = self.log_alpha.exp(), self.encode_batches(draws)
@@ -182,10 +186,10 @@ class REDQ(OffPolicy):
             follow(self.targets, self.critics, self.tau)
 
         # The actor's gradient reaches the action through the extractor's action branch.
-        z = extractor.encode(batches.obs[-1]).detach() if encoded.last_z is None else encoded.last_z
+        z = extractor.encode(batches.obs[-1]).detach() if extractor.trained_by_agent else encoded.last_z
         action, log_prob = actor(z, draws.actor_noise)
         values = self.critics(extractor.encode_action(z, action))
-        value = values.mean(0) if self.actor_value == "mean" else values.amin(0)
+        value = _ACTOR_VALUES[self.actor_value](values, 0)
         actor_loss = (alpha * log_prob - value).mean()
         self.actor_optimizer.minimize(actor_loss)
 
@@ -207,7 +211,7 @@ class REDQ(OffPolicy):
         values, entropy_bonuses = [], []
 
         def act_and_record(obs: np.ndarray) -> np.ndarray:
-            z = self.features_of(obs)
+            z = self.policy.encode(torch.as_tensor(obs, device=self.device))
             action, log_prob = self.policy.actor(z, self.noise(1))
             values.append(float(self.critics(self.extractor.encode_action(z, action)).mean()))
             entropy_bonuses.append(float(-self.log_alpha.exp() * log_prob))

@@ -1,14 +1,11 @@
 """What several agents do alike: feeding their extractor, counting, and schedules."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.interfaces import ADDED, Agent, Extractor, Metrics, Transition
-from ofenet_exp.tally import Tally as Tally
-
-AddedSwitch = Annotated[bool, ADDED]
+from ofenet_exp.interfaces import Agent, Extractor, Metrics, Transition
 
 # A rate that fell to zero would make it useless to extend a run.
 _LAST_RATE_SHARE = 0.02
@@ -44,9 +41,7 @@ def value_parameters(network: nn.Module, extractor: Extractor) -> list[nn.Parame
 def value_features(extractor: Extractor, obs: Tensor, action: Tensor | None = None) -> Tensor:
     """`z`, or with an action `z_sa`. The gradient reaches only an extractor that is `trained_by_agent`."""
     if extractor.trained_by_agent:
-        return (
-            extractor.encode_state_to_learn(obs) if action is None else extractor.encode_to_learn(obs, action)
-        )
+        return extractor.encode_to_learn(obs, action)
     with torch.no_grad():
         z = extractor.encode(obs)
         return z if action is None else extractor.encode_action(z, action)

@@ -8,7 +8,8 @@ from annotated_types import Ge, Gt
 from torch import Tensor
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
-from ofenet_exp.agents.shared import AddedSwitch, Tally, train_extractor, value_features, value_parameters
+from ofenet_exp.agents.realign import Readers
+from ofenet_exp.agents.shared import train_extractor, value_features, value_parameters
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -21,6 +22,7 @@ from ofenet_exp.interfaces import (
     Several,
     Size,
     Spaces,
+    Tally,
     Widths,
 )
 from ofenet_exp.nets.footprint import mlp_bytes
@@ -65,13 +67,14 @@ class SoftQ(OffPolicy):
         n_step: Several = 1,
         reward_scale: Rate = 10.0,
         actor_lr_share: Rate = 0.1,
-        normalize_features: AddedSwitch = False,
+        normalize_features: bool = False,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.value_samples, self.particles, self.actor_lr_share = value_samples, particles, actor_lr_share
         self.batch_size, self.n_step, self.target_every = batch_size, n_step, target_every
-        self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
+        self.gamma, self.tau, self.reward_scale, self.realign = gamma, tau, reward_scale, realign
 
         self.updates = Tally()
         normalized = normalized_span(setup, normalize_features)
@@ -89,11 +92,14 @@ class SoftQ(OffPolicy):
             2 * mlp_bytes(widths, rows * max(particles, settings["value_samples"])) + 4 * rows * particles**2
         )
 
+    def readers(self) -> Readers:
+        return [self.policy.sampler], [self.policy.critic, self.target]
+
     def draw(self, z: Tensor, samples: int) -> Tensor:
         return self.policy.unsquashed(z, torch.randn(len(z), samples, self.action_size, device=self.device))
 
     def act_on_device(self, obs: Tensor) -> Tensor:
-        return self.draw(self.features_of(obs), 1)[:, 0].tanh()
+        return self.draw(self.policy.encode(obs), 1)[:, 0].tanh()
 
     def update(self) -> Metrics:
         extractor_metrics = train_extractor(self)

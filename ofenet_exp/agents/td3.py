@@ -7,7 +7,8 @@ from annotated_types import Gt
 from torch import Tensor
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
-from ofenet_exp.agents.shared import AddedSwitch, Tally, train_extractor, value_features, value_parameters
+from ofenet_exp.agents.realign import Readers
+from ofenet_exp.agents.shared import train_extractor, value_features, value_parameters
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -21,6 +22,7 @@ from ofenet_exp.interfaces import (
     Several,
     Size,
     Spaces,
+    Tally,
     Transition,
     Widths,
 )
@@ -56,7 +58,8 @@ class TD3(OffPolicy):
         n_step: Several = 1,
         reward_scale: Rate = 1.0,
         actor_lr_share: Rate = 1.0,
-        normalize_features: AddedSwitch = False,
+        normalize_features: bool = False,
+        realign: bool = True,
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
@@ -64,7 +67,7 @@ class TD3(OffPolicy):
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         self.exploration_noise, self.persistence = exploration_noise, (exploration == "ou") * (1 - _OU_THETA)
         self.batch_size, self.n_step, self.actor_lr_share = batch_size, n_step, actor_lr_share
-        self.gamma, self.tau, self.reward_scale = gamma, tau, reward_scale
+        self.gamma, self.tau, self.reward_scale, self.realign = gamma, tau, reward_scale, realign
 
         self.updates = Tally()
         self.register_buffer("drift", torch.zeros(setup.num_envs, self.action_size))
@@ -84,6 +87,9 @@ class TD3(OffPolicy):
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         return {} if settings["target_noise"] else {"target_noise_clip": 0.5}  # which then does nothing
+
+    def readers(self) -> Readers:
+        return [self.policy.actor, self.target_actor], [self.critics, self.targets]
 
     def act_on_device(self, obs: Tensor) -> Tensor:
         self.drift.mul_(self.persistence).add_(torch.randn_like(self.drift), alpha=self.exploration_noise)

@@ -1,6 +1,6 @@
 """TD7 (Fujimoto et al. 2023): TD3 on SALE's embeddings, with clipped values, LAP and policy checkpoints."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ofenet_exp.agents.assessment import Assessment
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
-from ofenet_exp.agents.shared import Tally, train_extractor, value_features, value_parameters
+from ofenet_exp.agents.shared import train_extractor, value_features, value_parameters
 from ofenet_exp.buffers.priorities import priorities_for
 from ofenet_exp.interfaces import (
     Batch,
@@ -25,12 +25,17 @@ from ofenet_exp.interfaces import (
     Several,
     Size,
     Spaces,
+    Tally,
     Transition,
     Widths,
 )
 from ofenet_exp.nets.embedded import BesideEmbedding, EmbeddedPolicy
 from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.targets import follow, frozen_copy
+
+# Beyond this output of the actor, the tanh passes under 7% of a gradient.
+SATURATED = 2.0
+_SATURATION_COST = 1e-3
 
 
 def _values(critics: nn.ModuleList, z_sa: Tensor) -> Tensor:
@@ -63,12 +68,15 @@ class TD7(OffPolicy):
         gamma: Fraction = 0.99,
         reward_scale: Rate = 1.0,
         normalize_features: bool = False,
+        saturation_cost: NotNegative | Literal["auto"] = "auto",
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.steps_per_cycle, self.target_every, self.batch_size = policy_delay, target_every, batch_size
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         self.exploration_noise, self.gamma, self.reward_scale = exploration_noise, gamma, reward_scale
+        usual_cost = 0.0 if extractor.holds_still else _SATURATION_COST
+        self.saturation_cost = usual_cost if saturation_cost == "auto" else saturation_cost
 
         self.updates = Tally()
         normalized = normalized_span(setup, normalize_features)
@@ -98,6 +106,12 @@ class TD7(OffPolicy):
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         unused = {"assessment_episodes": 20, "long_assessments_after": 750_000}
         return {} if settings["checkpoints"] else unused
+
+    @classmethod
+    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
+        """With SALE it is the paper's agent."""
+        usual_cost = 0.0 if extractor.holds_still else _SATURATION_COST
+        return {"saturation_cost": usual_cost} if settings.get("saturation_cost") == "auto" else {}
 
     def policy_to_evaluate(self) -> Policy:
         return self.assessment.kept if self.assessment else self.policy
@@ -160,9 +174,12 @@ class TD7(OffPolicy):
     def fit_actor(self, obs: Tensor) -> Tensor | float:
         with torch.no_grad():
             z = self.extractor.encode(obs)
-        loss = -_values(self.critics, self.extractor.encode_action(z, self.policy.actor(z).tanh())).mean()
-        self.actor_optimizer.minimize(loss)
-        return loss.detach()
+        output = self.policy.actor(z)
+        values = _values(self.critics, self.extractor.encode_action(z, output.tanh()))
+        # An actor that has run to a bound in every state gets no other gradient to bring it back.
+        saturation = F.softshrink(output, SATURATED).square().mean() * values.detach().abs().mean()
+        self.actor_optimizer.minimize(self.saturation_cost * saturation - values.mean())
+        return -values.detach().mean()
 
     def renew_targets(self) -> None:
         follow(self.target_actor, self.policy.actor, 1.0)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ofenet_exp.agents.curiosity import Curiosity
 from ofenet_exp.agents.on_policy import OnPolicy, Samples, advantages
-from ofenet_exp.agents.shared import AddedSwitch, Tally, rate_share, train_extractor, value_features
+from ofenet_exp.agents.shared import rate_share, train_extractor, value_features
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.rollout import Rollout
 from ofenet_exp.interfaces import (
@@ -28,6 +28,7 @@ from ofenet_exp.interfaces import (
     Setup,
     Size,
     Spaces,
+    Tally,
     Transition,
     Widths,
 )
@@ -79,7 +80,7 @@ class Team(Agent):
         reward_scale: Rate = 1.0,
         icm: bool = False,
         icm_bonus: Rate = 0.02,
-        tanh_actor: AddedSwitch = False,
+        tanh_actor: bool = False,
     ) -> None:
         super().__init__()
         spaces = self.spaces = extractor.spaces

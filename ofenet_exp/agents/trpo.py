@@ -8,7 +8,17 @@ from torch.distributions import kl_divergence
 
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
 from ofenet_exp.agents.shared import value_parameters
-from ofenet_exp.interfaces import Extractor, Inherited, Metrics, Rate, Setup, Several, Size
+from ofenet_exp.interfaces import (
+    BatchSize,
+    Extractor,
+    Fraction,
+    Inherited,
+    Metrics,
+    Rate,
+    Setup,
+    Several,
+    Size,
+)
 
 _SHRINK, _TRIES = 0.8, 10
 _SOLVED = 1e-10
@@ -34,6 +44,8 @@ class TRPO(OnPolicy):
         setup: Setup,
         extractor: Extractor,
         *,
+        rollout_steps: BatchSize = 5_000,
+        gae_lambda: Fraction = 0.97,
         max_kl: Rate = 0.01,
         cg_iterations: Several = 10,
         damping: Rate = 0.1,
@@ -41,7 +53,7 @@ class TRPO(OnPolicy):
         batch_size: Size = 128,
         **settings: Inherited,
     ) -> None:
-        super().__init__(setup, extractor, **settings)
+        super().__init__(setup, extractor, rollout_steps=rollout_steps, gae_lambda=gae_lambda, **settings)
         self.max_kl, self.cg_iterations, self.damping = max_kl, cg_iterations, damping
         self.epochs, self.batch_size = epochs, batch_size
         self.critic_optimizer = setup.optimizer(value_parameters(self.critic, extractor))

@@ -13,16 +13,16 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.report.inputs.run_folders import (
     checked_returns,
     distinct,
-    hash_of,
     name_runs,
     read_rows,
     sound_run,
 )
+from ofenet_exp.runs.arms import members
+from ofenet_exp.runs.code_versions import differences
 from ofenet_exp.runs.folder import Config, Run, Status, find_runs
 from ofenet_exp.runs.identity import flatten
 from ofenet_exp.runs.metrics import Row
-from ofenet_exp.runs.search_record import results_among
-from ofenet_exp.runs.stored_code import differences
+from ofenet_exp.runs.search_record import roles_among
 from ofenet_exp.text import counted
 
 AnyPath = str | os.PathLike[str]
@@ -63,7 +63,7 @@ def table_of_runs(runs: Sequence[Run]) -> pd.DataFrame:
     sound, damaged = _read(runs, _last_values)
     for doubt in _doubts(sound, damaged):
         warnings.warn(doubt, stacklevel=3)
-    names = name_runs({run: read.config for run, read in sound.items()})
+    names = name_runs(*_configs_and_statuses(sound))
     settings = {run: _settings(read.config) for run, read in sound.items()}
     taken = set(_OWN_COLUMNS).union(*settings.values())
     rows = []
@@ -101,9 +101,14 @@ def _read(runs: Sequence[Run], keep: Callable[[list[Row]], Any]) -> tuple[dict[R
 
 
 def _search_columns(runs: Sequence[Run]) -> Iterator[tuple[Run, dict[str, Any]]]:
-    for sweep, record in results_among(runs)[1].items():
-        for run, (role, trial) in record.roles(run for run in runs if run.sweep == sweep).items():
-            yield run, {"search.role": role, "search.trial": trial}
+    for run, (role, trial) in roles_among(runs)[0].items():
+        yield run, {"search.role": role, "search.trial": trial}
+
+
+def _configs_and_statuses(sound: dict[Run, _Sound]) -> tuple[dict[Run, Config], dict[Run, Status]]:
+    return {run: read.config for run, read in sound.items()}, {
+        run: read.status for run, read in sound.items()
+    }
 
 
 def _last_values(rows: list[Row]) -> Row:
@@ -135,8 +140,9 @@ def _doubts(sound: dict[Run, _Sound], damaged: dict[Run, str]) -> Iterator[str]:
     if len(roles) > 1 and roles != {None, "test"}:
         yield "Only a search's test runs are results; it chose among the others. Select by `search.role`."
     copies, ends = defaultdict(list), defaultdict(set)
-    for run, (status, config, *_) in sound.items():
-        copies[arm := hash_of(run, config), run.seed].append(str(run.path))
+    placed = members(*_configs_and_statuses(sound))
+    for run, (status, *_) in sound.items():
+        copies[arm := placed[run].key, run.seed].append(str(run.path))
         if status["state"] == "finished":
             ends[arm].add(status["step"])
     if repeated := [paths for paths in copies.values() if len(paths) > 1]:
@@ -147,4 +153,4 @@ def _doubts(sound: dict[Run, _Sound], damaged: dict[Run, str]) -> Iterator[str]:
     if uneven := [steps for steps in ends.values() if len(steps) > 1]:
         steps = " and ".join(f"{step:,}" for step in sorted(uneven[0]))
         yield f"The seeds of {counted(len(uneven), 'arm')} finished at different steps, such as {steps}."
-    yield from differences({str(run.path): read.status.get("code", {}) for run, read in sound.items()})
+    yield from differences({str(run.path): member.code for run, member in placed.items()})

@@ -50,7 +50,8 @@ class Blueprint:
         Weights are drawn on the CPU, so that a seed starts from the same ones on every device.
         """
         optimizers = functools.partial(optimizer, *self.optim)
-        setup = Setup(self.spaces, optimizers, self.device, self.num_envs, self.max_transitions, self.graphed)
+        sizes = (self.num_envs, self.max_transitions)
+        setup = Setup(self.spaces, optimizers, self.device, *sizes, self.graphed, self.is_built_in)
         features = settled(build_extractor(extractor or self.extractor.kind, setup, self.extractor.settings))
         return (agent or self.agent.kind)(setup, features, **self.agent.settings).to(self.device)
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from ofenet_exp.rows import Rows
 
 _REWARD, _TERMINATED, _FIRST = -3, -2, -1
 _SPARE_DRAWS = 8
-_GPU_SHARE = 0.5  # of the free memory; the rest is for the networks and for other runs
+_MEMORY_SHARE = 0.5  # the rest is for the networks and for other runs
 
 
 def _no_sequences(length: int) -> UsageError:
@@ -36,10 +37,13 @@ class ReplayBuffer(Ring):
         """`normalize` is applied to the observations of every batch."""
         self._normalize = normalize
         self.device, self.num_envs, self._spaces = setup.device, setup.num_envs, setup.spaces
-        capacity, self.widths = min(size, setup.max_transitions), self._widths(setup.spaces)
+        self.widths, on_gpu = self._widths(setup.spaces), self.device.type == "cuda"
         # Memory on a GPU is taken at once, so there each frame needs room for an opening one too.
-        needed = self.bytes_for(setup.spaces, capacity) * (2 if setup.spaces.image else 1)
-        fits = self.device.type != "cuda" or needed <= _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]
+        row_bytes = self.bytes_for(setup.spaces, 2 if setup.spaces.image else 1)
+        memory = torch.cuda.mem_get_info(self.device)[0] if on_gpu else psutil.virtual_memory().total
+        room = int(_MEMORY_SHARE * memory) // row_bytes
+        capacity = min(size, max(setup.max_transitions, 0 if setup.stores_only_steps else room))
+        fits = not on_gpu or capacity <= room
         on_host = not fits or bool(setup.spaces.image and not setup.graphed)
         table = torch.empty(capacity, sum(self.widths), device="cpu" if on_host else self.device)
         super().__init__(table, counts_on_device=setup.graphed and fits)

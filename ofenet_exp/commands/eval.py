@@ -15,8 +15,8 @@ from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
 from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.runs import user_modules
+from ofenet_exp.runs.code_versions import Code
 from ofenet_exp.runs.folder import Run
-from ofenet_exp.runs.stored_code import changed_files
 from ofenet_exp.text import counted, printable
 from ofenet_exp.training import video
 from ofenet_exp.training.evaluation import Evaluator, scores
@@ -60,8 +60,11 @@ def _fits(policy: SavedPolicy, env: Instance) -> bool:
 
 
 def _changed_code(path: Path) -> list[str]:
-    trained_with = Run(path).recorded_status().get("code", {}) if Run(path).exists() else {}
-    return changed_files(trained_with, user_modules.digests())
+    if not (run := Run(path)).exists():
+        return []
+    return Code.of_run(run, run.recorded_status(), run.config()).differences(
+        Code.of_sources(user_modules.imported, {})
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -23,7 +23,7 @@ _LOG_TAIL_LINES = 12
 class Display(Watcher):
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs
-        self._names: dict[str, str] = {}
+        self._names: dict[Run, str] = {}
         self._said: set[str] = set()
         self._live = (
             Live(console=Console(), auto_refresh=False, transient=True) if sys.stdout.isatty() else None
@@ -51,7 +51,7 @@ class Display(Watcher):
     def begin(self, runs: list[Run]) -> None:
         self._runs, self._names = runs, {}
 
-    def _arm_names(self) -> dict[str, str]:
+    def _arm_names(self) -> dict[Run, str]:
         self._names = self._names or tables.arm_names({run: run.recorded_status() for run in self._runs})
         return self._names
 

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
         Run(sweep / place)
         for sweep, search in results_among(runs)[1].items()
         for trial in search.trials
-        if trial.state in ("unfinished", "failed")
+        if trial.state in ("unfinished", "failed") or (trial.state == "stopped" and search.winner is None)
         for place in trial.runs
     }
     for run in runs:

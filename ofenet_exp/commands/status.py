@@ -10,7 +10,7 @@ from ofenet_exp.commands import search_summary, tables
 from ofenet_exp.runs import launchers, submissions
 from ofenet_exp.runs.folder import Run, Status, find_runs, stalled_seconds
 from ofenet_exp.runs.search_record import read_record, results_among
-from ofenet_exp.text import printable, table
+from ofenet_exp.text import counted, printable, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,28 +19,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _records(statuses: tables.Statuses) -> list[dict[str, Any]]:
-    names = tables.arm_names(statuses)
+    names, stale = tables.arm_names(statuses), tables.stale_files(statuses)
     roles = search.roles(statuses) if (search := read_record(next(iter(statuses)).sweep)) else {}
     empty = dict.fromkeys(("return", "seconds_left", "reason", "job", "job_state"))
     return [
-        {"path": str(run.path), "arm": names[run.arm], "seed": run.seed, "log": str(run.log_path)}
+        {"path": str(run.path), "arm": names[run], "seed": run.seed, "log": str(run.log_path)}
         | empty
         | {key: value for key, value in status.items() if key not in ("checksum", "checksums")}
-        | {"stalled_s": stalled_seconds(status)}
+        | {"stalled_s": stalled_seconds(status), "stale": stale.get(run, [])}
         | (dict(zip(("search", "trial"), roles[run], strict=True)) if run in roles else {})
         for run, status in statuses.items()
     ]
 
 
 def _print_sweep(statuses: tables.Statuses) -> None:
-    names = tables.arm_names(statuses)
+    names, stale = tables.arm_names(statuses), tables.stale_files(statuses)
     jobs = "job" if any("job_state" in status for status in statuses.values()) else ""
-    rows = [(*tables.run_row(run, s, names), tables.job_cell(s)) for run, s in statuses.items()]
+    rows = [[*tables.run_row(run, s, names), tables.job_cell(s)] for run, s in statuses.items()]
+    for row in (row for run, row in zip(statuses, rows, strict=True) if run in stale):
+        row[1] += ", stale"
     print(table((*tables.RUN_HEADER, jobs), rows))
     results, searches = results_among(statuses)
     if results:
-        arms = {run.arm: names[run.arm] for run in results}
-        print(f"\n{tables.arm_table({run: statuses[run] for run in results}, arms)}\n")
+        print(f"\n{tables.arm_table({run: statuses[run] for run in results}, names)}\n")
+    if stale:
+        files = printable(", ".join(sorted({name for names in stale.values() for name in names})))
+        print(
+            f"note: {counted(len(stale), 'run')} trained before {files} changed. Launch with rerun=stale to "
+            "train again, or with edits=harmless."
+        )
     print(*tables.footnotes(statuses, names), tables.count_states(statuses), sep="\n")
     for sweep, search in searches.items():
         print("", *search_summary.summary(sweep, search), sep="\n")

@@ -109,12 +109,13 @@ def _notes(snapshots: list[Snapshot]) -> str:
     return " ".join(f"seed{'s' * (len(each) > 1)} {', '.join(each)}: {note}" for note, each in seeds.items())
 
 
-def _scores(snapshots: list[Snapshot], names: Mapping[str, Names]) -> list[list[str]]:
+def _scores(snapshots: list[Snapshot], names: Mapping[Run, Names]) -> list[list[str]]:
     """The header and the rows of one task's final scores, without the columns that nothing fills."""
     rows = []
-    for arm in dict.fromkeys(snapshot.run.arm for snapshot in snapshots):
-        seeds = [snapshot for snapshot in snapshots if snapshot.run.arm == arm]
-        for row in tables.arm_rows({seed.run: seed.status for seed in seeds}, {arm: names[arm].arm}):
+    for arm in dict.fromkeys(names[snapshot.run].group for snapshot in snapshots):
+        seeds = [snapshot for snapshot in snapshots if names[snapshot.run].group == arm]
+        statuses = {seed.run: seed.status for seed in seeds}
+        for row in tables.arm_rows(statuses, {run: names[run].arm for run in statuses}):
             rows.append([*row, _success(seeds, step=row[1]), _notes(seeds), arm])
     header = [*tables.ARM_HEADER, "mean final success", "notes", "group"]
     filled = [index for index in range(len(header)) if any(row[index] for row in rows)]
@@ -144,11 +145,11 @@ class Sync:
             except UsageError as error:
                 self.problems += error.problems
                 continue
-            if "uid" in snapshot.status and run.arm in names:
+            if "uid" in snapshot.status and run in names:
                 place = snapshot.config["wandb"]
-                tasks[place["entity"] or "", place["project"], names[run.arm].task].append(snapshot)
+                tasks[place["entity"] or "", place["project"], names[run].task].append(snapshot)
         for snapshots, link in zip(tasks.values(), find_links(list(tasks.values())), strict=True):
-            title = f"{sweep.name} on {names[snapshots[0].run.arm].task}"
+            title = f"{sweep.name} on {names[snapshots[0].run].task}"
             # A saved one may still show runs that were set aside, though none of their successors started.
             if any((link or snapshot.started) and snapshot.run in chosen for snapshot in snapshots):
                 with self._going_on(f"the workspace for {printable(title)}"):
@@ -167,7 +168,7 @@ class Sync:
         config = {**snapshot.config, "wandb": {**snapshot.config["wandb"], **self._elsewhere}}
         return dataclasses.replace(snapshot, config=config)
 
-    def _send(self, run: Run, names: Mapping[str, Names]) -> str:
+    def _send(self, run: Run, names: Mapping[Run, Names]) -> str:
         from ofenet_exp.tracking.upload import Listing, Upload
 
         if not (lock := claim(run)):
@@ -194,7 +195,7 @@ class Sync:
             return "; ".join(filter(None, [f"{state}, sent {counted(upload.rows_sent, 'row')}", upload.news]))
 
     def _save_workspace(
-        self, title: str, snapshots: list[Snapshot], names: Mapping[str, Names], link: "Link | None"
+        self, title: str, snapshots: list[Snapshot], names: Mapping[Run, Names], link: "Link | None"
     ) -> None:
         from ofenet_exp.tracking.links import keep_link
         from ofenet_exp.tracking.refusals import server_takes_the_key

@@ -1,4 +1,4 @@
-"""Runs and arms as text, from their status files alone."""
+"""Runs and arms as text."""
 
 import os
 import statistics
@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ofenet_exp.runs import submissions
+from ofenet_exp.runs.arms import members, sampled_configs
+from ofenet_exp.runs.code_versions import differences, edited_since
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
-from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
-from ofenet_exp.runs.stored_code import differences
 from ofenet_exp.text import duration, printable, table
 
 Statuses = Mapping[Run, Status]
@@ -16,33 +16,41 @@ RUN_HEADER = ("run", "state", "step", "return", "steps/s", "left")
 ARM_HEADER = ["arm", "step", "mean final return", "std", "seeds", "left out"]
 
 
-def _is_labelled(status: Status) -> bool:
-    """A damaged run may be another arm's."""
-    return "label" in status and status["state"] != "damaged"
-
-
-def arm_names(statuses: Statuses) -> dict[str, str]:
-    """For each arm's folder, a name that no other has."""
-    arms = {run.arm: Arm.of_status(status) for run, status in statuses.items() if _is_labelled(status)}
-    names, tasks = name_arms(arms), name_tasks(arms)
-    if len(set(tasks.values())) > 1:
-        names = {folder: f"{tasks[folder]} {name}" for folder, name in names.items()}
-    uses = Counter(names.values())
-    unique = {
-        folder: name if uses[name] == 1 else f"{name} ({folder[-10:]})" for folder, name in names.items()
+def arm_names(statuses: Statuses) -> dict[Run, str]:
+    """For each run, a name that only the seeds of its arm in its folder share."""
+    placed = members(sampled_configs(statuses), statuses)
+    several_tasks = len({member.task for member in placed.values()}) > 1
+    names = {run: f"{each.task} " * several_tasks + each.name for run, each in placed.items()}
+    folders = defaultdict(set)
+    for run, name in names.items():
+        folders[name].add(run.arm)
+    # A copy of an arm's folder has nothing else to tell it apart.
+    names = {
+        run: f"{name} ({run.arm[-10:]})" if len(folders[name]) > 1 else name for run, name in names.items()
     }
-    return {run.arm: unique.get(run.arm, run.arm) for run in statuses}
+    of_folder = {run.arm: name for run, name in names.items()}
+    return {run: names.get(run) or of_folder.get(run.arm, run.arm) for run in statuses}
 
 
-def run_name(run: Run, names: Mapping[str, str]) -> str:
-    return printable(f"{names[run.arm]} seed={run.seed}")
+def stale_files(statuses: Statuses) -> dict[Run, list[str]]:
+    """For the runs whose code has been edited since they trained."""
+    with_code = {run: status for run, status in statuses.items() if status.get("code")}
+    found: dict[int, list[str]] = {}
+    for run, config in (configs := sampled_configs(with_code)).items():
+        if id(config) not in found:
+            found[id(config)] = edited_since(run, statuses[run], config)
+    return {run: found[id(config)] for run, config in configs.items() if found[id(config)]}
+
+
+def run_name(run: Run, names: Mapping[Run, str]) -> str:
+    return printable(f"{names[run]} seed={run.seed}")
 
 
 def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.1f}"
 
 
-def run_row(run: Run, status: Status, names: Mapping[str, str]) -> tuple[str, ...]:
+def run_row(run: Run, status: Status, names: Mapping[Run, str]) -> tuple[str, ...]:
     running = status["state"] == "running"
     stalled = stalled_seconds(status)
     left = status.get("seconds_left") if running and not stalled else None
@@ -71,18 +79,18 @@ def count_states(statuses: Statuses) -> str:
     return ", ".join(f"{count} {state}" for state, count in sorted(counts.items()))
 
 
-def arm_rows(statuses: Statuses, names: Mapping[str, str]) -> list[list[str]]:
+def arm_rows(statuses: Statuses, names: Mapping[Run, str]) -> list[list[str]]:
     """Final returns of finished runs. Seeds that ended at different steps are never averaged together."""
-    returns: dict[str, dict[int | None, list[float]]] = {arm: defaultdict(list) for arm in names}
+    returns: dict[str, dict[int | None, list[float]]] = {names[run]: defaultdict(list) for run in statuses}
     unfinished: dict[str, dict[Run, Status]] = defaultdict(dict)
     for run, status in statuses.items():
         if status["state"] == "finished" and status.get("return") is not None:
-            returns[run.arm][status["step"]].append(status["return"])
+            returns[names[run]][status["step"]].append(status["return"])
         else:
-            unfinished[run.arm][run] = status
+            unfinished[names[run]][run] = status
     return [
         [
-            *(names[arm], str(step or "-"), _number(statistics.fmean(values) if values else None)),
+            *(arm, str(step or "-"), _number(statistics.fmean(values) if values else None)),
             _number(statistics.stdev(values) if len(values) > 1 else None),
             *(str(len(values)), count_states(unfinished[arm])),
         ]
@@ -91,17 +99,17 @@ def arm_rows(statuses: Statuses, names: Mapping[str, str]) -> list[list[str]]:
     ]
 
 
-def arm_table(statuses: Statuses, names: Mapping[str, str]) -> str:
+def arm_table(statuses: Statuses, names: Mapping[Run, str]) -> str:
     rows = arm_rows(statuses, names)
     return table(ARM_HEADER if any(row[-1] for row in rows) else [*ARM_HEADER[:-1], ""], rows)
 
 
-def trouble(run: Run, status: Status, names: Mapping[str, str]) -> str:
+def trouble(run: Run, status: Status, names: Mapping[Run, str]) -> str:
     cause = printable(status.get("reason") or "")
     return f"{run_name(run, names)} {status['state']}: {cause}\n  log: {run.log_path}"
 
 
-def footnotes(statuses: Statuses, names: Mapping[str, str]) -> list[str]:
+def footnotes(statuses: Statuses, names: Mapping[Run, str]) -> list[str]:
     """Each failure with its cause and log, and what runs have noted about themselves."""
     lines = []
     for run, status in statuses.items():
@@ -115,7 +123,10 @@ def footnotes(statuses: Statuses, names: Mapping[str, str]) -> list[str]:
             stall = f"has made no progress for {duration(stalled)}. The stack in its log shows where it waits"
             lines.append(f"{run_name(run, names)} {stall}\n  log: {run.log_path}")
         lines += [f"note: {run_name(run, names)}: {printable(note)}" for note in status.get("notes", ())]
-    code = {run_name(run, names): status["code"] for run, status in statuses.items() if status.get("code")}
+    with_code = {run: status for run, status in statuses.items() if status.get("code")}
+    code = {
+        run_name(run, names): each.code for run, each in members(sampled_configs(with_code), statuses).items()
+    }
     lines += [f"note: {printable(difference)}" for difference in differences(code)]
     doubts = {s["job_reason"] for s in statuses.values() if s.get("job_state") == submissions.UNKNOWN}
     return lines + [f"note: runs in SLURM are shown as last recorded, since {doubt}." for doubt in doubts]

@@ -9,25 +9,26 @@ from typing import Any
 
 import torch
 
-from ofenet_exp.config import dotted_keys, known_failures
+from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import MOST_BYTES, Checked
 from ofenet_exp.config.classes import (
     SECTIONS,
     class_of,
     section_signature,
     stored_names,
-    unhashed_keys,
 )
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.pairing import Pairing, choose_class_for_several_agents
+from ofenet_exp.config.recipe import general_values
 from ofenet_exp.config.schema import OPTIMIZER_TYPES
 from ofenet_exp.config.widen import count_parameters, matching_widths
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config, Run
-from ofenet_exp.runs.identity import flatten
+from ofenet_exp.runs.identity import GROUPS, flatten
+from ofenet_exp.runs.older_runs import with_present_paths
 from ofenet_exp.teams import extractors_spaces
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import blueprint_of, part_of
@@ -45,7 +46,7 @@ class Checker:
         self.notes: list[str] = []
 
     def check(self, draft: Draft) -> Checked:
-        settings = dotted_keys.resolve(draft.settings)
+        settings = with_present_paths(dotted_keys.resolve(draft.settings))
         run = KeyChecker(draft, self._composer.keys_of_any_choice)
         if broken := [name for name in SECTIONS if not isinstance(settings.get(name), dict)]:
             raise UsageError(*(f"{name} should hold keys. Set each as {name}.KEY=..." for name in broken))
@@ -61,17 +62,17 @@ class Checker:
         if problem := Checked(config, spaces).memory_problem(MOST_BYTES, "the limit for a run"):
             raise UsageError(problem)
         _note_a_run_that_never_learns(config, run)
-        run.notes += known_failures.notes_on(config)
         if source is not None:
             _link_pretrained(str(source), config, spaces, run)
         self.notes += [note for note in run.notes if note not in self.notes]
         typed = [key for key in draft.typed if dotted_keys.has(config, key)]
         origin: dict[str, Any] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
         optional: dict[str, Any] = {"study": dict(draft.study), "stored_names": stored_names(config)}
-        optional["unhashed"] = unhashed_keys(config)
         config["origin"] = origin | {key: value for key, value in optional.items() if value}
         if to_match is not None:
             self._widen(draft, to_match, config, spaces)
+        config["origin"]["untyped"] = [group for group in GROUPS if group not in draft.chosen]
+        config["origin"]["general"] = general_values(draft, config)
         return Checked(config, spaces)
 
     def _check_with_classes(self, config: Config, run: KeyChecker) -> Spaces | None:
@@ -83,6 +84,9 @@ class Checker:
         for name in ("agent", "extractor"):
             if spaces and name in sound:
                 _check_and_resolve(name, config, spaces, run)
+        if spaces and extractor and "agent" in sound:
+            own = class_of("agent", config).resolve_pairing(config["agent"], extractor, config["extractor"])
+            _settle("agent", {key: own[key] for key in own if key in config["agent"]}, config, run)
         if "optim" in sound:
             self._check_optimizer(config["optim"], run)
         check_device = "launcher" in sound and getattr(class_of("launcher", config), "check_device", None)
@@ -174,6 +178,11 @@ def _check_and_resolve(name: str, config: Config, spaces: Spaces, run: KeyChecke
     # Where a team's groups differ, each resolves the key when it is built.
     first, *others = (kind.resolve(values, own) for own in each)
     resolved = {key: value for key, value in first.items() if all(own.get(key) == value for own in others)}
+    _settle(name, resolved, config, run)
+
+
+def _settle(name: str, resolved: dict[str, Any], config: Config, run: KeyChecker) -> None:
+    values = config[name]
     run.notes += [
         f"{name}.{key} does nothing where its part is switched off, and is ignored there."
         for key, value in resolved.items()

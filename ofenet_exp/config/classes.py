@@ -2,10 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 import pkgutil
 import sys
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -15,6 +13,7 @@ from ofenet_exp.config.signatures import Signature, signature_of, spelled
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Agent, Extractor
 from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.older_runs import older_values
 from ofenet_exp.training.stored_names import python_name, stored_name
 
 # For each group: the class that its `_target_` extends, and how many leading arguments are not settings.
@@ -25,7 +24,6 @@ BUILT: dict[str, tuple[type, int]] = {
     "launcher": (object, 0),
 }
 SECTIONS = (*PLAIN_SECTIONS, *BUILT)
-_STORED_GROUPS = ("agent", "extractor", "optim")
 _OPTIMIZER_PLUMBING = ("foreach", "fused", "capturable", "differentiable")
 
 
@@ -84,33 +82,12 @@ def stored_names(config: Config) -> dict[str, str]:
     return names
 
 
-def unhashed_keys(config: Config) -> list[str]:
-    """The `ADDED` settings that stand at their defaults."""
-    keys = []
-    for name in ("env", "train", *_STORED_GROUPS):
-        signature = section_signature(name, config[name])
-        keys += [
-            f"{name}.{key}" for key in signature.added if config[name].get(key) == signature.defaults[key]
-        ]
-    return keys
-
-
-def paths_by_name(configs: Iterable[Config]) -> dict[str, str]:
-    """From the path and the stored name of each class that these name, to its path."""
-    paths = {}
-    for config, group in itertools.product(configs, _STORED_GROUPS):
-        path = config[group]["_target_"]
-        paths[path] = paths[config["origin"].get("stored_names", {}).get(group, path)] = path
-    return paths
-
-
-def as_of_today(stored: Config, paths: Mapping[str, str]) -> Config:
-    """A stored config with its classes' present paths, and later keys at their defaults; or a KeyError."""
-    config, names = dict(stored), stored["origin"].get("stored_names", {})
-    for group in _STORED_GROUPS:
-        path = stored[group]["_target_"]
-        config[group] = {**stored[group], "_target_": paths.get(names.get(group, path)) or paths[path]}
-    for name in ("env", "train", *_STORED_GROUPS):
-        config[name] = section_signature(name, config[name]).defaults | config[name]
-    today = {"stored_names": stored_names(config), "unhashed": unhashed_keys(config)}
-    return {**config, "origin": stored["origin"] | today}
+def inherited_values(config: Config) -> dict[str, dict[str, Any]]:
+    """By group, what a user's class meant by the keys that its built-in base has gained."""
+    values = {}
+    for group in ("agent", "extractor", "optim"):
+        older = older_values(*map(python_name, class_of(group, config).__mro__))
+        values[group] = {
+            key: older[key] for key in older if key in section_signature(group, config[group]).types
+        }
+    return values

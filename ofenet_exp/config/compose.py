@@ -3,8 +3,8 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import hydra.version
 import yaml
@@ -24,10 +24,15 @@ from ofenet_exp.config.yaml_files import SCHEME
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import GROUPS, flatten
 
-Composed = tuple[Tree, dict[str, str]]  # the settings, and each group's choice
 # The keys of Hydra's Optuna sweeper, below `hydra.sweeper`, and ours below `search`.
 SWEEPER_KEYS = {"n_trials": "trials", "n_jobs": "batch", "direction": "direction", "sampler.seed": "seed"}
 _BAD_FILE = (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError, RecursionError)
+
+
+class Composed(NamedTuple):
+    settings: Tree
+    choices: dict[str, str]
+    general: Mapping[str, Any] = {}  # by dotted key, the values that hold where the task has none of its own
 
 
 class Composer:
@@ -51,15 +56,15 @@ class Composer:
         return [] if "." in key else self.loader.get_group_options(key.partition("@")[0])
 
     def _compose(self, selections: tuple[str, ...]) -> Composed:
-        settings, choices = copy.deepcopy(self._load(selections))
+        settings, choices, _ = copy.deepcopy(self._load(selections))
         if not isinstance(settings.get("env"), dict):
-            return settings, choices
-        apply_presets(settings, choices, self.options("env"), self._preset_of)
+            return Composed(settings, choices)
+        general = apply_presets(settings, choices, self.options("env"), self._preset_of)
         if preferred := preferred_choices(settings["env"]["preset"], choices):
             chosen = self.loader.compute_defaults_list(self._name, list(selections), RunMode.RUN).overrides
             if free := [group for group in preferred if group not in chosen.override_choices]:
                 return self.compose((*selections, *(f"{group}='{preferred[group]}'" for group in free)))
-        return settings, choices
+        return Composed(settings, choices, general)
 
     def _preset_of(self, task: str) -> Tree:
         return self._load((f"env='{task}'",))[0]["env"]["preset"]
@@ -86,7 +91,7 @@ class Composer:
             raise UsageError(
                 f"{' '.join(selections)}: env.preset holds no keys. Indent some under it, or delete it."
             )
-        return settings, {group: choices[group] for group in GROUPS if choices.get(group)}
+        return Composed(settings, {group: choices[group] for group in GROUPS if choices.get(group)})
 
     def _keys_of_any_choice(self, group: str) -> set[str]:
         keys: set[str] = set()

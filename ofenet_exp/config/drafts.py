@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,8 @@ class Draft:
     globbed: frozenset[str]  # the groups whose choice came from a pattern
     typed: list[str] = field(default_factory=list)
     undeclared: list[str] = field(default_factory=list)  # typed without a plus, but in no chosen file
+    general: Mapping[str, Any] = field(default_factory=dict)  # as in `Composed`
+    chosen: frozenset[str] = frozenset()  # the groups that were typed
 
 
 def merge_axes(
@@ -88,11 +91,16 @@ def _read_study(composer: Composer, typed: list[Axis], edits: list[Axis]) -> Stu
 
 
 def draft_of(composer: Composer, point: Point, place: dict[str, str], problems: list[str]) -> Draft:
-    composed, choices = composer.compose(tuple(axis.selection(name) for axis, name in point if axis.chooses))
+    composed, choices, general = composer.compose(
+        tuple(axis.selection(name) for axis, name in point if axis.chooses)
+    )
     settings = copy.deepcopy(
         {key: value for key, value in composed.items() if key not in ("study", "search")}
     )
-    draft = Draft(settings, choices, place, frozenset(axis.key for axis, _ in point if axis.globs))
+    globbed, chosen = (
+        frozenset(a.key for a, _ in point if getattr(a, kind)) for kind in ("globs", "chooses")
+    )
+    draft = Draft(settings, choices, place, globbed, general=general, chosen=chosen)
     swept = 0
     for axis, value in point:
         try:

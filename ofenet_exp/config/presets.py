@@ -10,6 +10,7 @@ import yaml
 from ofenet_exp.config.dotted_keys import Tree
 from ofenet_exp.config.source import CONFIG_PATH
 from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.runs.identity import BY_TASK
 
 _DEFAULT, _PRESET = "_default_", "_preset_"
 _RISING_PRECEDENCE = ("env", "train", "wandb", "launcher", "optim", "extractor", "agent")
@@ -22,8 +23,11 @@ def base_preset() -> dict[str, Any]:
 
 def apply_presets(
     settings: Tree, choices: dict[str, str], tasks: Sequence[str], preset_of: Callable[[str], Tree]
-) -> None:
-    """`preset_of` gives a task's preset before an experiment, or a file that builds on it, changed it."""
+) -> dict[str, Any]:
+    """`preset_of` gives a task's preset before an experiment, or a file that builds on it, changed it.
+
+    Returns what the keys that it sets for this task would be on any other.
+    """
     written = settings["env"]["preset"]
     task = written.get("tuned_as") or choices.get("env", _DEFAULT)
     if written.get("tuned_as") and task not in tasks:
@@ -40,7 +44,7 @@ def apply_presets(
             )
         return values
 
-    defaults, for_this_task = {}, {}
+    defaults, for_this_task, general = {}, {}, {}
     for name in (name for name in _RISING_PRECEDENCE if isinstance(settings.get(name), dict)):
         section, where = settings[name], f"{name}={choices[name]}" if name in choices else name
         if not isinstance(own := section.pop(_PRESET, None) or {}, dict):
@@ -53,8 +57,11 @@ def apply_presets(
                 defaults[key] = values[_DEFAULT]
         for key, value in section.items():
             if isinstance(value, dict) and _DEFAULT in value:
+                general[f"{name}.{key}"] = value[_DEFAULT]
                 section[key] = by_task(where, key, value).get(task, value[_DEFAULT])
     settings["env"]["preset"] = copy.deepcopy(base_preset()) | defaults | written | for_this_task
+    preset = dict.fromkeys(written | for_this_task, BY_TASK) | base_preset() | defaults
+    return general | {f"env.preset.{key}": value for key, value in preset.items()}
 
 
 def preferred_choices(preset: Tree, choices: dict[str, str]) -> dict[str, str]:

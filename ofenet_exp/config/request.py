@@ -16,6 +16,7 @@ from ofenet_exp.config.search import SearchRequest, read_search_settings
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.study import Study
 from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.older_runs import with_present_paths
 from ofenet_exp.text import printable
 
 
@@ -64,7 +65,7 @@ def show_config(source: ConfigSource, words: list[str], resolve: bool, package: 
         raise UsageError(*problems)
     settings = drafts[0].settings | ({"study": study.model_dump()} if study != Study() else {})
     settings |= {"search": asdict(search)} if search else {}
-    settings = dotted_keys.resolve(settings) if resolve else settings
+    settings = with_present_paths(dotted_keys.resolve(settings) if resolve else settings)
     drop_adams_options(settings, drafts[0])
     taken = set()
     for group in (group for group in BUILT if isinstance(settings.get(group), dict)):

@@ -1,7 +1,6 @@
 """The settings that belong to no constructor.
 
-A key that a later release adds here or to a constructor needs a default that keeps the earlier
-behaviour: stored runs that lack the key are taken to have that default. Mark it `ADDED`.
+A key that is added here or to a constructor needs a row in `runs/older_runs.py`.
 """
 
 import re
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le, Lt, MinLen
 from pydantic import AfterValidator, BeforeValidator
 
-from ofenet_exp.interfaces import ADDED, Count, Many, NotNegative, Rate, Size
+from ofenet_exp.interfaces import Count, Many, NotNegative, Rate, Size
 from ofenet_exp.tracking.settings import project_name, tag_list
 
 
@@ -49,7 +48,8 @@ class TopLevel:
     deterministic: bool = True
     tf32: bool = False
     dry_run: bool = False
-    rerun: Literal["none", "diverged", "damaged", "all"] = "none"
+    rerun: Literal["none", "diverged", "damaged", "stale", "all"] = "none"
+    edits: Literal["ask", "harmless"] = "ask"
     tensorboard: bool = False
 
 
@@ -58,13 +58,13 @@ class Env:
     id: Text
     kwargs: dict[str, Any]
     num_envs: Annotated[Size, Le(4096)] = 1
-    name: Annotated[Text | None, ADDED] = None
+    name: Text | None = None
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
-    wrappers: Annotated[list[Annotated[Any, AfterValidator(_wrapper)]], ADDED] = ()  # type: ignore[assignment]
-    action_repeat: Annotated[Many, ADDED] = 1
-    action_masks: Annotated[bool | Literal["auto"], ADDED] = False
-    isolation: Annotated[Literal["auto", "turns", "none"], ADDED] = "auto"
-    api: Annotated[Literal["gymnasium", "pettingzoo"], ADDED] = "gymnasium"
+    wrappers: list[Annotated[Any, AfterValidator(_wrapper)]] = ()  # type: ignore[assignment]
+    action_repeat: Many = 1
+    action_masks: bool | Literal["auto"] = "auto"
+    isolation: Literal["auto", "turns", "none"] = "auto"
+    api: Literal["gymnasium", "pettingzoo"] = "gymnasium"
 
 
 @dataclass
@@ -82,8 +82,8 @@ class Wandb:
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
     project: Annotated[Text, AfterValidator(project_name)] = "ofenet-exp"
     entity: Text | None = None
-    tags: Annotated[list[str], BeforeValidator(tag_list), ADDED] = ()  # type: ignore[assignment]
-    notes: Annotated[str | None, ADDED] = None
+    tags: Annotated[list[str], BeforeValidator(tag_list)] = ()  # type: ignore[assignment]
+    notes: str | None = None
 
 
 PLAIN_SECTIONS: dict[str, type] = {"env": Env, "train": Train, "wandb": Wandb}

@@ -28,7 +28,7 @@ Picks = Mapping[str, float]
 _OPTUNAS_TRIALS = 20
 _FIRST_TEST_SEED, _TEST_SEEDS = 1000, 3
 _TAGS = ("log", "search")
-_NOT_OF_THE_WINNER = ("root", "name", "dry_run", "rerun", "launcher", "experiment", "seed")
+_NOT_OF_THE_WINNER = ("root", "name", "dry_run", "rerun", "edits", "launcher", "experiment", "seed")
 
 
 @dataclass

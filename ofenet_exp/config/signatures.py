@@ -9,7 +9,7 @@ from typing import Any
 
 import pydantic
 
-from ofenet_exp.interfaces import ADDED, Inherited
+from ofenet_exp.interfaces import Inherited
 
 _STRICTNESS = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
@@ -23,10 +23,6 @@ class Signature:
     defaults: dict[str, Any]  # only those that YAML can hold
     required: tuple[str, ...]
     takes_any_key: bool
-
-    @functools.cached_property
-    def added(self) -> list[str]:
-        return [key for key in self.defaults if ADDED in getattr(self.types[key], "__metadata__", ())]
 
 
 def _is_plain(value: Any) -> bool:

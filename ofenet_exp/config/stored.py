@@ -1,4 +1,4 @@
-"""The other way in: the frozen settings of stored runs, checked again, with no YAML file between."""
+"""Builds a launch from stored runs' settings, for `ofenet relaunch`. No YAML file has a say."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checks import Checker
+from ofenet_exp.config.classes import inherited_values
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.overrides import Axis, parse, with_known_choices
@@ -14,8 +15,10 @@ from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.study import Study
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.older_runs import with_added
 
 StoredArm = Mapping[int, Config]  # by seed
+_HOW_ASKED = ("choices", "typed", "untyped", "general")
 
 
 def read_stored_request(
@@ -41,13 +44,15 @@ def read_stored_request(
             place = {"root": str(sweep.parent), "name": sweep.name, "seed": seed}
             checked = checker.check(_draft(stored | place, axes, composer))
             # What was chosen and typed at first is what names the arm.
-            checked.config["origin"] |= {key: stored["origin"][key] for key in ("choices", "typed")}
+            origin = checked.config["origin"]
+            del origin["untyped"], origin["general"]
+            origin |= {key: value for key, value in stored["origin"].items() if key in _HOW_ASKED}
             runs.append(checked)
     return Request(runs, Study(), checker.notes, [])
 
 
 def _draft(stored: Config, axes: Sequence[Axis], composer: Composer) -> Draft:
-    settings = copy.deepcopy(stored)
+    settings = copy.deepcopy(with_added(stored, inherited_values(stored)))
     origin = settings.pop("origin")
     if source := settings["extractor"].get("pretrained"):
         settings["extractor"]["pretrained"] = source["path"]

@@ -83,7 +83,7 @@ def _serve(line: Line) -> None:
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
-    user_modules.watch(pinned)
+    user_modules.watch(pinned, for_a_task=True)
     instance, method = Instance(task), None
     sys.meta_path.insert(0, generators := _GlobalGenerators(seed))
     try:

@@ -77,7 +77,7 @@ class IsolatedInstance(Instance):
         self._line = Line(line.detach())
         self._pid = self._line.recv()
         surroundings = dict(os.environ), os.getcwd(), [os.path.abspath(path) for path in sys.path]
-        self._line.send((self.task, self._seed, *surroundings, user_modules.imported))
+        self._line.send((self.task, self._seed, *surroundings, user_modules.imported | user_modules.launched))
         return self._line
 
     def _call(self, method: str, *arguments: Any) -> Any:

@@ -50,6 +50,7 @@ class SALE(Extractor):
     """The live encoder learns. Agents read a fixed copy, which is renewed every `fixed_for` updates."""
 
     graph_safe = True
+    holds_still = True
     updates_per_step = 1
     transfer_must_match = ()
 
@@ -90,9 +91,13 @@ class SALE(Extractor):
         self.optimizer.minimize(loss)
         return loss.detach()
 
+    def is_about_to_move(self) -> bool:
+        """Pretraining ends with a renewal, so the later ones fall with those of TD7's targets."""
+        return self.updates.is_multiple_of(self.fixed_for, offset=1 - self.pretrain_steps)
+
     def update(self, batch: Batch) -> Metrics:
-        loss = self.fit(batch)
+        loss, renews = self.fit(batch), self.is_about_to_move()
         self.updates.tick()
-        if self.updates.is_multiple_of(self.fixed_for):
+        if renews:
             follow(self.fixed_encoder, self.live, 1.0)
         return {"loss/aux": loss}

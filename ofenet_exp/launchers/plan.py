@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,9 +13,11 @@ from typing import Any, Literal
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.study import Study
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import locks
+from ofenet_exp.runs import launch_code, locks
+from ofenet_exp.runs.edits import Edits
 from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import arm_label, task_settings
+from ofenet_exp.runs.user_modules import Source
 from ofenet_exp.text import counted
 
 Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "damaged", "in SLURM"]
@@ -43,7 +46,8 @@ class PlannedRun:
     action: Action
     step: int = 0  # where it stands
     replaces: str | None = None  # the uid of the stored run that `rerun` sets aside
-    code_at_launch: dict[str, Any] | None = None  # the time, and the digests of the user's files
+    code: Mapping[str, Source] = field(default_factory=dict)  # the user's files that it may import
+    planned_at: float = field(default_factory=time.time)
     mends: bool = False  # a finished run whose config or policy has to be written again
 
     @property
@@ -72,7 +76,9 @@ class PlannedRun:
         uid = self.run.recorded_status().get("uid")
         with contextlib.suppress(UsageError):
             uid = uid or self.run.config()["origin"].get("uid")
-        config = {key: value for key, value in self.config.items() if key not in ("dry_run", "rerun")}
+        config = {
+            key: value for key, value in self.config.items() if key not in ("dry_run", "rerun", "edits")
+        }
         config["origin"] = config["origin"] | {"uid": uid or uuid.uuid4().hex[:16]}
         config["train"] = config["train"] | ({"steps": steps} if steps else {})
         self.run.freeze(config)
@@ -91,6 +97,7 @@ class PlannedRun:
         """Freeze the settings and mark the run as queued by its owner. The caller holds the run's lock."""
         uid = self._freeze()
         self.run.log_path.touch()
+        launch_code.write(self.run.path / "code", self.code)
         self.run.mark(
             "queued",
             uid=uid,
@@ -100,7 +107,8 @@ class PlannedRun:
             label=json.loads(json.dumps(arm_label(self.config)), parse_constant=str),
             task=task_settings(self.config),
             steps=self.config["train"]["steps"],
-            code_at_launch=self.code_at_launch,
+            began=self.run.recorded_status().get("began", self.planned_at),
+            launched_at=self.planned_at,
             **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
         )
 
@@ -113,6 +121,7 @@ class Plan:
     problems: list[str] = field(default_factory=list)
     study: Study = field(default_factory=Study)
     watcher: Watcher = field(default_factory=Watcher)
+    declared: dict[Path, Edits] = field(default_factory=dict)  # what is to be recorded, by the arm's folder
 
     @property
     def shared(self) -> Config:
@@ -127,12 +136,17 @@ class Plan:
         """Another launcher may have typed a new arm differently, and made its folder under another label."""
         self.sweep.mkdir(parents=True, exist_ok=True)
         with locks.acquire(self.sweep / ".planning.lock", wait_s=60) or contextlib.nullcontext():
+            self.record_edits()
             made = {folder.name.rpartition("-")[2]: folder for folder in self.sweep.glob("*-*/")}
             for index, planned in enumerate(self.runs):
                 if planned.action == "new" and not planned.run.path.parent.exists():
                     folder = made.setdefault(planned.run.arm.rpartition("-")[2], planned.run.path.parent)
                     folder.mkdir(exist_ok=True)
                     self.runs[index] = replace(planned, run=Run(folder / planned.run.path.name))
+
+    def record_edits(self) -> None:
+        for arm, edits in self.declared.items():
+            edits.add_to(arm)
 
     def name_finished_tasks(self) -> None:
         """A name is no part of a run, so one that is given later reaches the runs that have ended."""

@@ -17,7 +17,7 @@ from types import FrameType
 from ofenet_exp.errors import UsageError, is_out_of_gpu_memory
 from ofenet_exp.launchers.startup import quick_imports
 from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
-from ofenet_exp.runs import user_modules
+from ofenet_exp.runs import launch_code, user_modules
 from ofenet_exp.runs.files import is_disk_full
 from ofenet_exp.runs.folder import STALL_SECONDS, Run
 from ofenet_exp.runs.provenance import import_path
@@ -41,7 +41,7 @@ _GPU_FULL = (
 
 def command(run: Run, *options: str) -> list[str]:
     # -P keeps a file in the working folder from shadowing a library.
-    return [sys.executable, "-P", "-u", "-m", "ofenet_exp.sweep.worker", str(run.path), *options]
+    return [sys.executable, "-P", "-u", "-m", "ofenet_exp.launchers.worker", str(run.path), *options]
 
 
 def environment(threads: int) -> dict[str, str]:
@@ -138,7 +138,7 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
                 os._exit(_EXIT_STATUS["interrupted"])  # the folder is another node's now, so nothing is saved
             return stop.reason
 
-        user_modules.watch()
+        user_modules.watch(launch_code.read(run.path / "code"))
         watch.beat()
         return _EXIT_STATUS[train(run, stop_reason, print, device)]
     except (Exception, SystemExit) as error:
@@ -169,3 +169,7 @@ def main() -> int:
     status = work(Run(args.run), stop, args.device, args.expect_gpu)
     end_descendants()
     return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

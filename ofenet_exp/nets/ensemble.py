@@ -45,8 +45,14 @@ class CriticEnsemble(nn.Module):
     def chosen(self, members: Tensor | slice | None) -> list[list[Tensor]]:
         """These members' weights, biases, gains and shifts."""
         kinds = (self.weights, self.biases, self.gains, self.shifts)
-        return [[part if members is None else part[members] for part in kind] for kind in kinds]
+        if not isinstance(members, Tensor) or members.is_cpu:
+            return [[part if members is None else part[members] for part in kind] for kind in kinds]
+        # On a GPU, one copy and one gather take fewer launches than a gather for each tensor.
+        parts = [part.flatten(1) for kind in kinds for part in kind]
+        pieces = iter(torch.cat(parts, 1)[members].split([part.shape[1] for part in parts], 1))
+        return [[next(pieces).unflatten(1, part.shape[1:]) for part in kind] for kind in kinds]
 
     @staticmethod
     def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return torch.baddbmm(bias[:, None], x.expand(len(weight), -1, -1), weight.mT)
+        """With the weights on the left, their gradient is already laid out as they are."""
+        return torch.baddbmm(bias[:, :, None], weight, x.mT.expand(len(weight), -1, -1)).mT

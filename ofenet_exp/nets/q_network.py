@@ -46,6 +46,10 @@ class QNetwork(nn.Module):
         self.advantage = layers([*widths[-2:], action_size * outputs])
         self.value = layers([*widths[-2:], outputs] if dueling else [])
 
+    @property
+    def first_layers(self) -> list[nn.Module]:
+        return list(self.trunk)[:1] or [stream[0] for stream in (self.advantage, self.value) if stream]
+
     def forward(self, z: Tensor, with_noise: bool = True) -> Tensor:
         def apply(layer: nn.Module, x: Tensor) -> Tensor:
             return layer.noisy(x) if with_noise and isinstance(layer, NoisyLinear) else layer.forward(x)

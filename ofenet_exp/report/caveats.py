@@ -11,7 +11,7 @@ from ofenet_exp.report.statistics.common_step import arm_ends
 from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import FEW_SEEDS
 from ofenet_exp.report.wording import listed, seeds_named
-from ofenet_exp.runs.stored_code import differences
+from ofenet_exp.runs.code_versions import differences
 from ofenet_exp.text import counted
 
 
@@ -172,7 +172,9 @@ def _unlike_runs(comparison: Comparison) -> Iterator[str]:
         for note in dict.fromkeys(note for trial in cell.trials for note in trial.notes):
             seeds = [trial.seed for trial in cell.trials if note in trial.notes]
             yield f"{method} on {env}, {seeds_named(seeds)}: {note.rstrip('.')}."
-    yield from differences({f"{t.method} on {t.env} seed {t.seed}": t.code for t in comparison.trials})
+    yield from differences(
+        {f"{t.method} on {t.env} seed {t.seed}": t.code for t in comparison.trials if t.code}
+    )
     commits = sorted({trial.commit for trial in comparison.trials if trial.commit})
     if len(commits) > 1:
         yield f"The runs come from {len(commits)} commits of the code. runs.csv gives each run's."

@@ -14,6 +14,7 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.rows import Rows
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import arm_hash
+from ofenet_exp.runs.integrity import hash_in
 from ofenet_exp.runs.row_store import RowStore
 from ofenet_exp.runs.state_file import Damaged, pack, read_state, unpack, write_state
 
@@ -46,7 +47,7 @@ class Checkpoints:
         """An arm's hash changes when its class gains a setting, and the uid when the status is lost."""
         if not owner:
             return
-        same_arm = owner["arm"] == self._owner["arm"]
+        same_arm = owner["arm"] in (self._owner["arm"], hash_in(self._run.arm))
         same_uid = owner["uid"] is not None and owner["uid"] == self._owner["uid"]
         if owner["seed"] != self._owner["seed"] or not (same_arm or same_uid):
             raise ForeignCheckpoint(path, f"seed {owner['seed']} of the arm {owner['arm']}")

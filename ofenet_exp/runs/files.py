@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ofenet_exp.errors import UsageError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(found: object, path: Path) -> None:

@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import integrity, launchers, run_lock, submissions
+from ofenet_exp.runs import integrity, launchers, older_runs, run_lock, submissions
+from ofenet_exp.runs.edits import Edits
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.integrity import SEED_FOLDER, State
 from ofenet_exp.runs.run_lock import RunLock
@@ -94,7 +95,11 @@ class Run:
         check_format(config.pop("format"), path)
         if not integrity.config_is_whole(content):
             raise UsageError(f"{path} was edited or cut short. Launching the run again rewrites it.")
-        return config
+        return older_runs.completed(config)
+
+    def settings(self) -> Config:
+        """Its config, with the settings that a user's class has gained since in harmless edits."""
+        return older_runs.with_added(self.config(), Edits.read(self.path.parent).added)
 
     def freeze(self, config: Config) -> None:
         text = yaml.dump({"format": FORMAT, **config}, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

@@ -6,13 +6,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ofenet_exp.runs.older_runs import older_values
+
 GROUPS = ("env", "agent", "extractor", "optim")
 # How, where and for how long a run is trained; `origin` records the command that asked for it.
 _NOT_IDENTITY = re.compile(
-    r"(seed|root|name|device|threads|backend|deterministic|dry_run|rerun|train\.steps|train\.checkpoint_every"
+    r"(seed|root|name|device|threads|backend|deterministic|dry_run|rerun|edits|train\.steps|train\.checkpoint_every"
     r"|env\.name|extractor\.pretrained\.path|(launcher|wandb|tensorboard|origin)(\..*)?)"
 )
 _LABEL_LENGTH = 100
+BY_TASK = "by task"
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -28,20 +31,12 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def arm_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that all seeds of an arm share, under dotted keys, with classes by their stored names."""
     settings = {key: value for key, value in flatten(config).items() if not _NOT_IDENTITY.fullmatch(key)}
-    if not settings.get("tf32"):  # as in every run from before this key
-        settings.pop("tf32", None)
     renamed = config.get("origin", {}).get("stored_names", {})
     return settings | {f"{group}._target_": name for group, name in renamed.items()}
 
 
-def _hashed(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Without later settings at their defaults, so that a run has one hash in every release."""
-    unhashed = config.get("origin", {}).get("unhashed", ())
-    return {key: value for key, value in arm_settings(config).items() if key not in unhashed}
-
-
 def arm_hash(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(_hashed(config), sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(json.dumps(arm_settings(config), sort_keys=True).encode()).hexdigest()[:10]
 
 
 def is_task_setting(key: str) -> bool:
@@ -50,7 +45,11 @@ def is_task_setting(key: str) -> bool:
 
 
 def task_settings(config: Mapping[str, Any]) -> dict[str, str]:
-    settings = {key: show(value) for key, value in _hashed(config).items() if is_task_setting(key)}
+    """Without those that leave the simulator as it is."""
+    plain = flatten(older_values("env"), "env.").items()
+    settings = {
+        k: show(v) for k, v in arm_settings(config).items() if is_task_setting(k) and (k, v) not in plain
+    }
     return settings | ({"env.name": name} if (name := config["env"].get("name")) else {})
 
 
@@ -63,6 +62,14 @@ def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
         **{key: settings[key] for key in typed},
         **flatten(origin.get("study", {}), "study."),
     }
+
+
+def recipe(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The arm's settings, with each value that the task decides as it would be on any other task."""
+    origin, settings = config.get("origin", {}), arm_settings(config)
+    if "general" in origin:
+        return settings | origin["general"]
+    return dict.fromkeys(settings, BY_TASK) | arm_label(config)  # formats 1 and 2 tell only what was typed
 
 
 def show(value: Any) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from ofenet_exp.runs.files import FORMAT
+
 State = Literal["queued", "running", "interrupted", "finished", "failed", "diverged"]
 SEED_FOLDER = re.compile(r"seed(\d+)")
 _CONFIG_SEAL = re.compile(rb"(.*\n)# checksum: ([0-9a-f]{8})\s*", re.DOTALL)
@@ -14,10 +16,10 @@ _ARM_HASH = re.compile(r"-([0-9a-f]{10})$")
 _NUMBER, _TEXT = (int, float, type(None)), (str, type(None))
 _STATUS_TYPES: dict[str, Any] = {
     **dict.fromkeys(("step", "steps"), int),
-    **dict.fromkeys(("return", "steps_per_s", "seconds_left"), _NUMBER),
+    **dict.fromkeys(("return", "steps_per_s", "seconds_left", "began"), _NUMBER),
     **dict.fromkeys(("reason", "phase", "launcher", "commit"), _TEXT),
     **dict.fromkeys(("uid", "env"), str),
-    **dict.fromkeys(("label", "task", "code", "owner"), dict),
+    **dict.fromkeys(("label", "task", "code", "code_paths", "owner"), dict),
     **dict.fromkeys(("slurm", "checksums"), (dict, type(None))),
     "updated": (int, float),
     "notes": list,
@@ -55,13 +57,12 @@ def status_fault(status: Any) -> str | None:
     for key, kind in _STATUS_TYPES.items():
         if key in status and not isinstance(status[key], kind):
             return f"its {key} is {json.dumps(status[key])[:40]}"
-    if not all(isinstance(note, str) for note in status.get("notes", ())) or ("label" in status) > (
-        "env" in status
-    ):
+    lacks_task = "label" in status and "env" not in status
+    if lacks_task or not all(isinstance(note, str) for note in status.get("notes", ())):
         return "its notes or its label are incomplete"
-    if ("checksum" in status or status.get("format") == 2) and status.get("checksum") != status_checksum(
-        status
-    ):
+    if ("checksum" in status or status.get("format") in range(2, FORMAT + 1)) and status.get(
+        "checksum"
+    ) != status_checksum(status):
         return "it does not match its checksum"
     return None
 

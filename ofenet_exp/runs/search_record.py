@@ -1,5 +1,6 @@
 """`<sweep>/search/search.json`: what a search is, what it has proposed, and how each trial has scored."""
 
+import contextlib
 import json
 from collections import Counter
 from collections.abc import Iterable
@@ -11,9 +12,10 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import integrity, locks
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Run
+from ofenet_exp.runs.identity import arm_hash
 from ofenet_exp.text import counted
 
-FOLDER, _FILE, TRIALS_FILE, BEST_FILE = "search", "search.json", "trials.csv", "best.yaml"
+FOLDER, RECORD_FILE, TRIALS_FILE, BEST_FILE = "search", "search.json", "trials.csv", "best.yaml"
 _LOCK_SECONDS = 600
 TrialState = Literal["unfinished", "finished", "stopped", "diverged", "failed", "invalid"]
 Role = Literal["tuning", "test", "former test"]
@@ -52,7 +54,6 @@ class Trial:
 class Record:
     fixed: dict[str, Any]  # what a later launch may not change, by the name under which the user knows it
     settings: list[dict[str, str]]  # of one point, on each task
-    probes: dict[str, str]  # the hashes of the arms at the edges of the space
     space: dict[str, dict[str, Any]]  # for each key, its `text`, and whether it is `log` and `ordered`
     tasks: list[str]
     steps: list[list[int]]  # by rung, and then by task
@@ -68,7 +69,11 @@ class Record:
     tested: dict[str, int] = field(default_factory=dict)  # each test run, and the trial that it was for
     trained: dict[str, int] = field(default_factory=dict)  # how far each tuning run has come
     crashes: dict[str, dict[str, float]] = field(default_factory=dict)
-    code: dict[str, list[str]] = field(default_factory=dict)  # the digests that each user's file has had
+    code: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # in format 2, the digests that each file has had
+    retired: list[str] = field(default_factory=list)  # its runs from before `rerun=stale` began it again
+    borrowed: list[str] = field(default_factory=list)  # runs that a sweep had trained before it asked
     awaited: list[str] = field(default_factory=list)  # the runs of the round that is under way
     halt: str | None = None  # why it does not go on by itself
 
@@ -115,11 +120,16 @@ class Record:
             f"{of}{counted(self.wanted, 'trial')}: {', '.join(f'{count} {state}' for state, count in counts)}"
         )
 
-    def roles(self, runs: Iterable[Run]) -> dict[Run, tuple[Role, int]]:
+    def roles(self, runs: Iterable[Run]) -> dict[Run, tuple[Role, int | None]]:
         """For those of the runs that are the search's: what each was for, and for which trial."""
-        known: dict[tuple[str, str], tuple[Role, int]] = {}
+        known: dict[tuple[str, str], tuple[Role, int | None]] = {
+            _identity(place): ("tuning", None) for place in self.retired
+        }
         for number, trial in reversed(list(enumerate(self.trials))):
             known |= {_identity(place): ("tuning", number) for place in trial.runs}
+        winners = self.best.runs if self.winner is not None else ()
+        for place in (place for place in self.borrowed if place not in winners):
+            known.pop(_identity(place), None)
         for place, number in self.tested.items():
             known[_identity(place)] = ("test" if number == self.winner else "former test", number)
         roles = {}
@@ -132,7 +142,7 @@ class Record:
     def write(self, sweep: Path) -> None:
         content = json.loads(json.dumps({"format": FORMAT, **asdict(self)}))  # as it will be read
         content["checksum"] = integrity.status_checksum(content)
-        write_atomically(sweep / FOLDER / _FILE, json.dumps(content).encode() + b"\n")
+        write_atomically(sweep / FOLDER / RECORD_FILE, json.dumps(content).encode() + b"\n")
 
 
 def record_lock(sweep: Path) -> BinaryIO:
@@ -145,7 +155,7 @@ def record_lock(sweep: Path) -> BinaryIO:
 
 def read_record(sweep: Path, may_rebuild: bool = False) -> Record | None:
     """None for a plain sweep. Without the record, nobody can tell the tuning runs from the results."""
-    path = sweep / FOLDER / _FILE
+    path = sweep / FOLDER / RECORD_FILE
     remedy = "launch the search again, which rebuilds it from the runs"
     try:
         content = json.loads(path.read_bytes())
@@ -161,15 +171,39 @@ def read_record(sweep: Path, may_rebuild: bool = False) -> Record | None:
         whole = False
     if not whole:
         raise UsageError(f"{path} was edited or cut short. Restore it, or delete it and {remedy}.")
-    del content["format"], content["checksum"]
-    return Record(**content | {"trials": [Trial(**trial) for trial in content["trials"]]})
+    content["trials"] = [Trial(**trial) for trial in content["trials"]]
+    return Record(
+        **{key: value for key, value in content.items() if key not in ("format", "checksum", "probes")}
+    )
+
+
+def roles_among(runs: Iterable[Run]) -> tuple[dict[Run, tuple[Role, int | None]], dict[Path, Record]]:
+    """The roles of those runs that have one, and the searches that they lie in.
+
+    A winner was chosen for its luck on the tuning seeds, so they are tuning runs in any other folder too.
+    """
+    runs, searches, roles = list(runs), dict[Path, Record](), dict[Run, tuple[Role, int | None]]()
+    for sweep in dict.fromkeys(run.sweep for run in runs):
+        if record := read_record(sweep):
+            searches[sweep] = record
+            roles |= record.roles(run for run in runs if run.sweep == sweep)
+    for sweep, record in searches.items():
+        if record.winner is not None and (
+            rest := [r for r in runs if r not in roles and r.seed in record.seeds]
+        ):
+            tested = [place for place, number in record.tested.items() if number == record.winner]
+            winner = {_settings_of(Run(sweep / place)) for place in (*record.best.runs, *tested)} - {None}
+            roles |= {run: ("tuning", record.winner) for run in rest if _settings_of(run) in winner}
+    return roles, searches
+
+
+def _settings_of(run: Run) -> str | None:
+    with contextlib.suppress(UsageError):
+        return arm_hash(run.settings())
+    return None
 
 
 def results_among(runs: Iterable[Run]) -> tuple[list[Run], dict[Path, Record]]:
     """Without the runs that a search was tuned on, or that tested a former winner; and the searches."""
-    runs, searches, left_out = list(runs), {}, set()
-    for sweep in dict.fromkeys(run.sweep for run in runs):
-        if record := read_record(sweep):
-            searches[sweep], roles = record, record.roles(run for run in runs if run.sweep == sweep)
-            left_out |= {run for run, (role, _) in roles.items() if role != "test"}
-    return [run for run in runs if run not in left_out], searches
+    roles, searches = roles_among(runs := list(runs))
+    return [run for run in runs if run not in roles or roles[run][0] == "test"], searches

@@ -3,8 +3,7 @@
 import json
 import os
 import shutil
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from ofenet_exp.runs.folder import Run
 
 Digests = Mapping[str, str]  # by file
 LARGEST_FILE = 50 * 2**20
-_SHOWN = 3
 
 
 class StoredCode:
@@ -53,6 +51,10 @@ class StoredCode:
 
     def path_of(self, name: str, digest: str) -> Path:
         return self.folder / digest[:12] / name
+
+    def text_of(self, name: str, digest: str) -> bytes | None:
+        source = user_modules.Source.at(str(self.path_of(name, digest)))
+        return source.text if source and source.digest == digest else None
 
     def record(self, step: int, project: str) -> Digests:
         """Keeps what is imported now, for a session that began at `step`. Returns all the run's files."""
@@ -99,19 +101,3 @@ class StoredCode:
 def changed_files(before: Digests, now: Digests) -> list[str]:
     """A file that only one side imported is no change by itself: whatever imports it has changed too."""
     return sorted(name for name in before.keys() & now.keys() if before[name] != now[name])
-
-
-def differences(code_by_run: Mapping[str, Digests]) -> Iterator[str]:
-    """A sentence for each file of which these runs, given by their names, have several versions."""
-    users: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for run, files in code_by_run.items():
-        for name, digest in files.items():
-            users[name][digest].append(run)
-    for name, versions in sorted(users.items()):
-        if len(versions) > 1:
-            groups = [
-                f"{digest[:12]} in {', '.join(runs[:_SHOWN])}"
-                + f" and {len(runs) - _SHOWN} more" * (len(runs) > _SHOWN)
-                for digest, runs in versions.items()
-            ]
-            yield f"{name} differs between runs, whose results may not be comparable: {'; '.join(groups)}."

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple
@@ -26,15 +27,28 @@ class Source(NamedTuple):
     digest: str
     text: bytes | None  # a compiled module is not held in memory
 
+    @classmethod
+    def at(cls, path: str) -> "Source | None":
+        try:
+            content = Path(path).read_bytes()
+        except OSError:
+            return None
+        return cls(path, digest_of(content), content if path.endswith(".py") else None)
+
 
 # By the file's place under an import root, such as `models/encoder.py`.
 imported: dict[str, Source] = {}
-_pinned: dict[str, bytes] = {}
+# The same for files as the launch found them. An import takes their text from here, and not from the disk.
+launched: dict[str, Source] = {}
 _stored_roots: list[str] = []
 
 
 def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def is_users(path: str) -> bool:
+    return not (path.startswith(_OURS) or _INSTALLED.search(path))
 
 
 def digests() -> dict[str, str]:
@@ -62,7 +76,9 @@ class _Loader(SourceFileLoader):
     """Never from a cached .pyc, which misses an edit of the same length within a second."""
 
     def get_code(self, fullname: str) -> CodeType:
-        text = _pinned[self.path] if self.path in _pinned else self.get_data(self.path)
+        pinned = (source.text for source in launched.values() if source.path == self.path)
+        if (text := next(pinned, None)) is None:
+            text = self.get_data(self.path)
         _add(_file_name(fullname, self.path), Source(self.path, digest_of(text), text))
         return self.source_to_code(text, self.path)
 
@@ -76,8 +92,12 @@ class _Finder:
         spec = PathFinder.find_spec(name, _stored_roots) if _stored_roots and path is None else None
         if not (spec and spec.has_location):
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if not (spec and spec.origin):  # it may have been deleted since the launch
+            for file in (name.replace(".", "/") + ending for ending in (".py", "/__init__.py")):
+                if source := launched.get(file):
+                    return spec_from_file_location(name, source.path, loader=_Loader(name, source.path))
         origin = spec.origin if spec and spec.has_location else None
-        if not (spec and origin) or origin.startswith(_OURS) or _INSTALLED.search(origin):
+        if not (spec and origin and is_users(origin)):
             return spec
         if type(spec.loader) is SourceFileLoader:
             spec.loader = _Loader(name, origin)
@@ -86,12 +106,11 @@ class _Finder:
         return spec
 
 
-def watch(pinned: Mapping[str, Source] | None = None) -> None:
-    """From now on. A task's process gets `pinned`: what the run uses, whatever has become of the files."""
+def watch(pinned: Mapping[str, Source] | None = None, for_a_task: bool = False) -> None:
+    """From now on. `pinned` is what the run uses, whatever has become of the files."""
     if project := os.environ.get(STORED_PROJECT):
-        _stored_roots[:] = [project] if pinned is None else [f"{project}/{_OF_THE_TASK}", project]
-    _pinned.update(
-        {source.path: source.text for source in (pinned or {}).values() if source.text is not None}
-    )
+        _stored_roots[:] = [f"{project}/{_OF_THE_TASK}", project] if for_a_task else [project]
+    launched.clear()
+    launched.update(pinned or {})
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)

@@ -1,5 +1,7 @@
 """Preparing a sweep, launching it, and concluding it."""
 
+import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,22 +14,37 @@ from ofenet_exp.launchers.local import LocalLauncher
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import UNFINISHED, Run, Status
+from ofenet_exp.runs.search_record import results_among
+from ofenet_exp.runs.user_modules import Source
 from ofenet_exp.sweep.plan import make_plan
 from ofenet_exp.sweep.search.driver import SearchPlan, plan_search
 from ofenet_exp.tracking import mirror, settings
 from ofenet_exp.training.assemble import part_of
 
 
-def prepare(source: ConfigSource, words: list[str], multirun: bool = True) -> tuple[Plan, Any]:
-    """The plan and its launcher, or a UsageError with all the problems. Nothing is written."""
-    user_modules.watch()
+def prepare(
+    source: ConfigSource, words: list[str], multirun: bool = True, code: Mapping[str, Source] | None = None
+) -> tuple[Plan, Any]:
+    """The plan and its launcher, or a UsageError with all the problems. Nothing is written.
+
+    `code` takes the place of the user's files, where an earlier launch is continued.
+    """
+    user_modules.watch(code)
     if isinstance(request := read_request(source, words, multirun), SearchRequest):
         return _with_launcher(plan_search(request, source, words))
     return prepare_request(request)
 
 
 def prepare_request(request: Request) -> tuple[Plan, Any]:
-    return _with_launcher(make_plan(request))
+    plan = make_plan(request)
+    runs = [planned.run for planned in plan.runs]
+    with contextlib.suppress(UsageError):  # the report names a damaged record
+        if left_out := len(runs) - len(results_among(runs)[0]):
+            plan.notes.append(
+                f"The search in this folder was tuned on {left_out} of these runs, so they are no results. "
+                "Give other seeds, or another name."
+            )
+    return _with_launcher(plan)
 
 
 def _with_launcher(plan: Plan) -> tuple[Plan, Any]:

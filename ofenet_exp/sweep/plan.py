@@ -2,50 +2,29 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import shlex
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from ofenet_exp.config.checked import Checked
-from ofenet_exp.config.classes import as_of_today, paths_by_name
 from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
-from ofenet_exp.runs import submissions, user_modules
+from ofenet_exp.runs import launch_code, submissions, user_modules
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
-from ofenet_exp.runs.identity import arm_folder_name, arm_hash, flatten, show
-from ofenet_exp.runs.integrity import hash_in
+from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_settings, flatten, show
+from ofenet_exp.runs.user_modules import Source
+from ofenet_exp.sweep.staleness import Staleness
+from ofenet_exp.sweep.stored_arms import StoredArms
 from ofenet_exp.text import counted
 from ofenet_exp.training.policy_file import UnusablePolicy, read_policy_of
 
-_SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "launcher")
+_SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "edits", "launcher")
 
 
-def _how_original(folder: Path) -> tuple[bool, bool, int]:
-    """A backup beside an arm has its settings too, but not the name that its runs recorded."""
-    recorded = (run.recorded_status().get("owner", {}).get("arm") for run in map(Run, folder.glob("seed*")))
-    return next(recorded, None) == folder.name, bool(hash_in(folder.name)), -len(folder.name)
-
-
-def _stored_arms(sweep: Path, requested: list[Checked]) -> dict[str, str]:
-    """For each arm on disk, its folder's name, under the hash that this release gives its settings."""
-    targets = paths_by_name(checked.config for checked in requested)
-    arms: dict[str, str] = {}
-    for folder in sorted(sweep.glob("*/"), key=_how_original):
-        for run in map(Run, sorted(folder.glob("seed*"))):
-            with contextlib.suppress(UsageError, KeyError, TypeError):
-                if not (damage := run.damage(run.recorded_status())) or damage.mendable:
-                    arms[arm_hash(as_of_today(run.config(), targets))] = folder.name
-                    break
-        else:
-            arms.setdefault(folder.name.rpartition("-")[2], folder.name)
-    return arms
-
-
-def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
+def _plan_run(run: Run, checked: Checked, plan: Plan, stale: bool, restart_pruned: bool) -> PlannedRun:
     config, status = checked.config, run.recorded_status()
     if broken := run.broken_link():
         plan.problems.append(f"{broken}.")
@@ -56,7 +35,13 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
         None if status["state"] in ACTIVE and run.status()["state"] in ACTIVE else run.damage(status, True)
     )
     lost = damage and not damage.mendable
-    if config["rerun"] in ("all", "damaged" if lost else status["state"]):
+    stuck = (
+        status["state"] == "finished"
+        and status["step"] < config["train"]["steps"]
+        and not _can_go_on(run, status)
+    )
+    asked = ("all", "damaged" if lost else status["state"], *["stale"] * stale)
+    if config["rerun"] in asked or (stuck and restart_pruned):
         if run.status()["state"] in ACTIVE:
             plan.problems.append(f"rerun={config['rerun']}: {run.path} is in use. Run `ofenet cancel` first.")
         return PlannedRun(run, checked, "restarted", replaces=status.get("uid"))
@@ -86,7 +71,7 @@ def _plan_run(run: Run, checked: Checked, plan: Plan) -> PlannedRun:
     except UsageError as error:
         plan.problems += error.problems
     in_slurm = bool(status.get("slurm")) and _is_in_slurm(run.status(), steps, plan)
-    if status["state"] == "finished" and not _can_go_on(run, status):
+    if stuck:
         plan.problems.append(
             f"train.steps={steps}: {run.path} was pruned or lost its checkpoints, so it cannot be extended. "
             "Start it afresh with rerun=all, or under another name."
@@ -113,7 +98,7 @@ def _can_go_on(run: Run, status: Status) -> bool:
 
 
 def _can_mend_policy(run: Run, status: Status, plan: Plan) -> bool:
-    """False if it is sound."""
+    """Whether the policy file is damaged and a checkpoint can restore it."""
     try:
         read_policy_of(run)
     except UnusablePolicy as error:
@@ -144,28 +129,37 @@ def _is_in_slurm(status: Status, steps: int, plan: Plan) -> bool:
     return True
 
 
-def _edits_since(plan: Plan) -> list[str]:
-    """Of the files that any stored seed of these arms trained with."""
+def _code_of(requested: Iterable[Config], stored: Iterable[Run]) -> dict[str, Source]:
+    """All of the user's files that these runs may import."""
+    if not user_modules.imported:
+        return {}
+    for status in (run.recorded_status() for run in stored):
+        for name in status.get("code", ()):
+            launch_code.present(name, status.get("code_paths", {}).get(name))
+    texts = {v for config in requested for v in arm_settings(config).values() if isinstance(v, str)}
+    return launch_code.reachable([*user_modules.imported, *user_modules.launched], texts)
 
-    @functools.cache
-    def digest_now(name: str) -> str | None:
-        if name in user_modules.imported:
-            return user_modules.imported[name].digest
-        return user_modules.digest_of(Path(name).read_bytes()) if os.path.isfile(name) else None
 
-    restarted = {planned.run for planned in plan.runs if planned.action == "restarted"}
-    arms = sorted({planned.run.path.parent for planned in plan.runs})
-    older: dict[str, list[Run]] = {}
-    for run in (run for arm in arms for run in map(Run, sorted(arm.glob("seed*/"))) if run not in restarted):
-        status = run.recorded_status()
-        for name, digest in status.get("code", {}).items() if status["step"] else ():
-            if digest_now(name) not in (digest, None):
-                older.setdefault(name, []).append(run)
-    return [
-        f"{name} has changed since {counted(len(runs), 'stored run')} trained with it, such as {runs[0].arm}/"
-        f"{runs[0].path.name}. What trains now uses the changed file. rerun=all starts the runs afresh."
-        for name, runs in older.items()
-    ]
+def _weigh_edits(plan: Plan, staleness: Staleness) -> None:
+    """A new seed must not join older ones that trained with other code."""
+    asked = {planned.run: planned for planned in plan.runs}
+    joined = {p.run.path.parent: p.config for p in plan.runs if p.action in ("new", "restarted")}
+    others = [(Run(path), config) for arm, config in joined.items() for path in arm.glob("seed*/")]
+    others = [(run, config) for run, config in others if run not in asked]
+    beside = [run for run, config in others if staleness.look_at(run, config)]
+    if plan.shared["rerun"] not in ("stale", "all"):
+        kept = (run for run in staleness.causes if run in asked and asked[run].action != "restarted")
+        plan.problems += staleness.problem([*kept, *beside])
+    elif beside:
+        plan.notes.append(
+            f"This command leaves out {counted(len(beside), 'stale run')} of its arms, such as "
+            f"{beside[0].path}. Reports keep those apart."
+        )
+    if staleness.harmless and not staleness.vouched_for:
+        new = [config for arm, config in joined.items() if not arm.exists()]
+        plan.notes += staleness.vouch_beside(plan.sweep, new) if new and user_modules.imported else []
+    plan.notes += staleness.notes()
+    plan.declared = staleness.declared
 
 
 def _check_folder(sweep: Path, config: Config) -> list[str]:
@@ -178,7 +172,7 @@ def _check_folder(sweep: Path, config: Config) -> list[str]:
     return [f"root={config['root']}: {existing} is not a folder that you can write to. Choose another root."]
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: Request, restart_pruned: bool = False) -> Plan:
     """Changes nothing on disk. Runs that coincide become one, with the longest budget among them."""
     distinct: dict[tuple[str, int], Checked] = {}
     shared: dict[str, set[str]] = {}
@@ -202,12 +196,18 @@ def make_plan(request: Request) -> Plan:
         for key, values in shared.items()
         if len(values) > 1
     ]
-    folders = _stored_arms(plan.sweep, request.runs)
-    code = {"time": time.time(), "files": {s.path: s.digest for s in user_modules.imported.values()}}
+    stored = StoredArms(plan.sweep, [checked.config for checked in distinct.values()])
+    staleness, folders, new = Staleness(config["edits"] == "harmless"), {}, []
     for (arm, seed), checked in distinct.items():
         if arm not in folders:
-            folders[arm] = arm_folder_name(checked.config)
+            found = stored.folder_of(checked.config)
+            folders[arm] = found or arm_folder_name(checked.config)
+            new += [] if found else [checked.config]
         run = Run(plan.sweep / folders[arm] / f"seed{seed}")
-        plan.runs.append(dataclasses.replace(_plan_run(run, checked, plan), code_at_launch=code))
-    plan.notes += _edits_since(plan)
+        stale = run.exists() and staleness.look_at(run, checked.config)
+        plan.runs.append(_plan_run(run, checked, plan, stale, restart_pruned))
+    plan.notes += stored.notes_on_new(new, set(folders.values()))
+    _weigh_edits(plan, staleness)
+    code = _code_of((planned.config for planned in plan.runs), (planned.run for planned in plan.runs))
+    plan.runs = [dataclasses.replace(planned, code=code) for planned in plan.runs]
     return plan

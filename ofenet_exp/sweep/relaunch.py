@@ -4,9 +4,11 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.config.overrides import as_typed
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.stored import read_stored_request
 from ofenet_exp.errors import UsageError, suggest
@@ -18,8 +20,11 @@ from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import Config, Run, find_runs
 from ofenet_exp.runs.identity import arm_hash, arm_settings
 from ofenet_exp.runs.integrity import hash_in
-from ofenet_exp.runs.search_record import results_among
-from ofenet_exp.sweep.launch import prepare_request
+from ofenet_exp.runs.search_record import Record, read_record
+from ofenet_exp.sweep.launch import prepare, prepare_request
+from ofenet_exp.sweep.search.continuity import OtherSearch
+from ofenet_exp.sweep.search.driver import stored_command
+from ofenet_exp.sweep.stored_arms import ABSENT
 
 
 def prepare_again(source: ConfigSource, path: Path, words: Sequence[str]) -> tuple[Plan, Any]:
@@ -28,13 +33,18 @@ def prepare_again(source: ConfigSource, path: Path, words: Sequence[str]) -> tup
     within = find_runs(path)
     if len(sweeps := sorted({run.sweep for run in within})) > 1:
         raise UsageError(f"{path} holds {len(sweeps)} sweeps. Give the folder of one, such as {sweeps[0]}.")
-    if results_among(within)[1]:
-        raise UsageError(
-            f"{sweeps[0]} is a search, which chooses its own runs. Repeat its command to continue it."
-        )
     changes = [
-        word for word in words if "=" in word and not arm_settings({word.lstrip("+").split("=")[0]: 0})
+        word
+        for word in words
+        if "=" in word
+        and (word.startswith("search.") or not arm_settings({word.lstrip("+").split("=")[0]: 0}))
     ]
+    if (record := read_record(sweeps[0])) and record.roles(within):
+        if len(changes) < len(words) or Path(os.path.abspath(path)) != sweeps[0]:
+            raise UsageError(
+                f"{sweeps[0]} is a search, which chooses its own runs. Give its folder, and no arm."
+            )
+        return _continue_search(source, sweeps[0], record, changes)
     configs = _settings_by_run(find_runs(sweeps[0]))
     chosen = _choose(configs, within, [word for word in words if word not in changes])
     arms: dict[Path, dict[int, Config]] = defaultdict(dict)
@@ -53,12 +63,36 @@ def prepare_again(source: ConfigSource, path: Path, words: Sequence[str]) -> tup
     return plan, launcher
 
 
+def _continue_search(
+    source: ConfigSource, sweep: Path, record: Record, changes: list[str]
+) -> tuple[Plan, Any]:
+    """By its latest command, with the stored values typed for whatever has another default by now."""
+    then, words, _ = stored_command(record)
+    source = replace(source, name=then.name, extra=source.extra or then.extra)
+    source = source if then.name == "config" else replace(source, path=then.path)
+    words = [*words, f"root={as_typed(str(sweep.parent))}", f"name={as_typed(sweep.name)}"]
+    words += ["rerun=none", "edits=ask", "dry_run=false", *changes]
+    while True:
+        try:
+            return prepare(source, words)
+        except OtherSearch as other:
+            values = other.stored_values.items()
+            typed = [f"{key}={as_typed(value)}" for key, value in values if value != ABSENT]
+            if set(typed) <= set(words):
+                raise UsageError(
+                    str(other).replace(
+                        f"Continue it with `ofenet relaunch {sweep}`", "Put its files back as they were"
+                    )
+                ) from None
+            words += typed
+
+
 def _settings_by_run(runs: Sequence[Run]) -> dict[Run, Config]:
     """A run whose own config is lost, or is another arm's, takes that of another seed."""
     sound: dict[Run, Config] = {}
     for run in runs:
         with contextlib.suppress(UsageError):
-            config, damage = run.config(), run.damage(run.recorded_status())
+            config, damage = run.settings(), run.damage(run.recorded_status())
             if not damage or damage.mendable or arm_hash(config) == hash_in(run.arm):
                 sound[run] = config
     of_arm, configs = {run.path.parent: config for run, config in sound.items()}, {}
@@ -71,7 +105,10 @@ def _settings_by_run(runs: Sequence[Run]) -> dict[Run, Config]:
 
 def _choose(configs: Mapping[Run, Config], within: Sequence[Run], selectors: Sequence[str]) -> list[Run]:
     """Those that every selector fits. Names are the whole sweep's, as its report has them."""
-    named, file = name_runs(configs), within[0].sweep / ARMS_FILE
+    named, file = (
+        name_runs(configs, {run: run.recorded_status() for run in configs}),
+        within[0].sweep / ARMS_FILE,
+    )
     labels = line_up(
         list(named.values()), read_arms_file(file) if file.is_file() else ArmsFile()
     ).former_names

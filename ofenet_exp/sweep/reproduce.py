@@ -128,7 +128,7 @@ class Reproduction:
         nothing: Row = {}
         for old, new in itertools.zip_longest(then, now, fillvalue=nothing):
             for name in (name for name in old | new if old.get(name) != new.get(name)):
-                if name.startswith("features/") and name not in old:  # earlier releases did not log them
+                if name.startswith("features/") and name not in old:  # format 1 has none
                     continue
                 was, became = old.get(name, "absent"), new.get(name, "absent")
                 return f"at step {(old or new)['step']}, {name} was {was} and is now {became}"

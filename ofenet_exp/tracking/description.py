@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs.folder import Run
-from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
+from ofenet_exp.runs.arms import members
+from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.naming import Arm
 from ofenet_exp.runs.stored_code import StoredCode
 from ofenet_exp.tracking.settings import tag_list
 from ofenet_exp.tracking.snapshot import Snapshot
@@ -22,6 +22,7 @@ _HIDDEN = "OFENET_"
 class Names:
     task: str
     arm: str  # no other arm of the task has it
+    group: str  # the arm's folder, and the version of the code if that holds older runs too
 
 
 @dataclass(frozen=True)
@@ -35,34 +36,33 @@ class Description:
 
 
 @functools.lru_cache(maxsize=4096)
-def _arm(path: Path, version: tuple[int, int]) -> Arm:
+def _settings(path: Path, version: tuple[int, ...]) -> Config:
     """Cached, since a mirror names the whole sweep for each run that it opens."""
-    return Arm.of(Run(path).config())
+    Arm.of(config := Run(path).settings())
+    return config
 
 
-def name_sweep(runs: Iterable[Run]) -> dict[str, Names]:
-    """By arm's folder. From the configs, since a status has no trace of an edited YAML file."""
-    arms: dict[str, Arm] = {}
-    for run in sorted(runs, key=lambda run: run.path):
+def name_sweep(runs: Iterable[Run]) -> dict[Run, Names]:
+    configs = {}
+    for run in runs:
         with contextlib.suppress(UsageError, OSError, KeyError, TypeError):
-            written = (run.path / "config.yaml").stat()
-            arm = _arm(run.path, (written.st_ino, written.st_mtime_ns))
-            # Seeds of one arm may have been typed differently, named later, or stored by another release.
-            known = arms.get(run.arm, arm)
-            parts = ({**getattr(arm, part), **getattr(known, part)} for part in ("label", "settings", "task"))
-            arms[run.arm] = Arm(known.env, *parts)
-    tasks, names = name_tasks(arms), name_arms(arms)
-    uses = Counter((tasks[folder], name) for folder, name in names.items())
+            file, arm = (run.path / "config.yaml").stat(), run.path.parent.stat()
+            configs[run] = _settings(run.path, (file.st_ino, file.st_mtime_ns, arm.st_mtime_ns))
+    placed = members(configs, {run: run.recorded_status() for run in configs})
+    oldest: dict[str, int] = {}
+    for run, member in placed.items():
+        oldest[run.arm] = min(member.key[1], oldest.get(run.arm, member.key[1]))
     return {
-        folder: Names(tasks[folder], name if uses[tasks[folder], name] == 1 else f"{name} ({folder[-10:]})")
-        for folder, name in names.items()
+        run: Names(each.task, each.name, run.arm + f"-v{each.key[1]}" * (each.key[1] > oldest[run.arm]))
+        for run, each in placed.items()
     }
 
 
-def names_around(run: Run) -> dict[str, Names]:
-    """From one seed of each arm, since every job of a sweep asks."""
+def names_around(run: Run) -> dict[Run, Names]:
+    """From its own arm and one seed of each other, since every job of a sweep asks."""
     seeds = (min(folder.glob("seed*/config.yaml"), default=None) for folder in run.sweep.glob("*-*/"))
-    return name_sweep({run, *(Run(config.parent) for config in seeds if config)})
+    own = run.path.parent.glob("seed*/config.yaml") if run.recorded_status().get("code") else ()
+    return name_sweep({run, *(Run(config.parent) for config in (*seeds, *own) if config)})
 
 
 def hide_variables() -> None:
@@ -83,13 +83,13 @@ def _commit(snapshot: Snapshot) -> str | None:
     return snapshot.status.get("commit")
 
 
-def describe(snapshot: Snapshot, sweep_names: Mapping[str, Names]) -> Description:
+def describe(snapshot: Snapshot, sweep_names: Mapping[Run, Names]) -> Description:
     run, chosen = snapshot.run, snapshot.config["wandb"]
-    if not (names := sweep_names.get(run.arm)):
+    if not (names := sweep_names.get(run)):
         raise UsageError(f"{run.path / 'config.yaml'} has no env.id. Launching the run again rewrites it.")
     try:
         tags = tag_list(chosen.get("tags") or os.environ.get(f"{_HIDDEN}WANDB_TAGS"))
     except ValueError as reason:
         raise UsageError(f"{'wandb.tags' if chosen.get('tags') else 'WANDB_TAGS'}: {reason}.") from None
     notes = chosen.get("notes") or os.environ.get(f"{_HIDDEN}WANDB_NOTES")
-    return Description(names.task, names.arm, run.arm, tags, notes or None, _commit(snapshot))
+    return Description(names.task, names.arm, names.group, tags, notes or None, _commit(snapshot))

@@ -28,7 +28,7 @@ class Snapshot:
         damage = status["state"] not in ACTIVE and run.damage(status, thorough=True)
         if damage and run.recorded_status().get("updated") == status.get("updated"):
             raise UsageError(f"{run.path} is damaged: {damage}.")
-        return cls(run, run.config(), status, read_metrics(run.metrics_path))
+        return cls(run, run.settings(), status, read_metrics(run.metrics_path))
 
     @property
     def running(self) -> bool:

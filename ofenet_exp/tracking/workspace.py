@@ -9,6 +9,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
 from ofenet_exp.text import printable
+from ofenet_exp.tracking.description import name_sweep
 from ofenet_exp.tracking.links import Link
 from ofenet_exp.tracking.snapshot import Snapshot
 from ofenet_exp.tracking.upload import Listing
@@ -19,14 +20,16 @@ _BAND: dict[str, Any] = {"groupby_aggfunc": "mean", "groupby_rangefunc": "stderr
 
 
 def _runset(snapshots: Sequence[Snapshot]) -> views.RunsetSettings:
-    """The group is the arm's folder, so it keeps arms apart whatever their settings are.
+    """The group is the arm's folder and code, so it keeps arms apart whatever their settings are.
 
     The arm's name is only for the legend. It would split an arm whose seeds have different names in wandb,
     so it is left out until they agree.
     """
     listings = [Listing(snapshot) for snapshot in snapshots]
+    groups = name_sweep(snapshot.run for snapshot in snapshots)
     names = {
-        (snapshot.run.arm, listing.held("arm")) for snapshot, listing in zip(snapshots, listings, strict=True)
+        (groups[snapshot.run].group if snapshot.run in groups else snapshot.run.arm, listing.held("arm"))
+        for snapshot, listing in zip(snapshots, listings, strict=True)
     }
     agreed = len(names) == len({arm for arm, _ in names}) and all(name for _, name in names)
     success = any("eval/success" in row for snapshot in snapshots for row in snapshot.rows)

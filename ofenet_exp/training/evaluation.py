@@ -10,7 +10,7 @@ from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.interfaces import Transition
-from ofenet_exp.training.state import GlobalGenerators
+from ofenet_exp.nets.generators import GlobalGenerators
 
 Act = Callable[[np.ndarray], np.ndarray]
 Reset = Callable[[], None]  # tells a policy that an episode begins

@@ -37,6 +37,7 @@ from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.nets.team import TeamPolicy, build_extractor
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.training.assemble import part_of
+from ofenet_exp.training.plain_state import PlainState
 from ofenet_exp.training.policy_file import policy_path, read_policy, read_policy_of, write_policy
 from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
 
@@ -54,6 +55,8 @@ _POLICIES = (
     RenormedPolicy,
     EmbeddedPolicy,
 )
+_PLAIN_STATE = "(plain attributes)"  # among the weights
+_GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _BUILDING = threading.RLock()  # torch has one generator for all threads
 
 
@@ -74,22 +77,6 @@ def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
     return [kinds[name] for name in names]
 
 
-def _resets_for_episodes(network: Any) -> bool:
-    """A user's `reset` may be a layer, take arguments, or draw new weights. Those are left alone."""
-    if not inspect.ismethod(reset := getattr(network, "reset", None)):
-        return False
-    if reset.__module__.startswith("ofenet_exp."):
-        return True
-    try:
-        inspect.signature(reset).bind()
-    except TypeError:
-        return False
-    with torch.no_grad():
-        before = [weight.add_(1).clone() for weight in network.parameters()]  # no initial value is left
-        reset()
-    return all(map(torch.equal, before, network.parameters()))
-
-
 class SavedPolicy:
     """Maps one raw observation to an action in the environment's own units.
 
@@ -108,8 +95,8 @@ class SavedPolicy:
             setup = Setup(self.codec.spaces, no_optimizer, torch.device("cpu"))
             features = build_extractor(extractor, setup, parts[0]["arguments"])
             self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
-            self._resets = _resets_for_episodes(self.network)
-        self._begins_episode = True
+        self._begins_episode, self._plain = True, PlainState(self.network)
+        self._plain_state: dict[str, Tensor] = {}
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """A task's mask has to be given, unless the observation holds it. A team has dicts of both."""
@@ -171,14 +158,31 @@ class SavedPolicy:
 
     def act(self, obs: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            if self._begins_episode and self._resets:
-                cast(Any, self.network).reset()
+            if self._begins_episode and inspect.ismethod(getattr(self.network, "reset", None)):
+                self._reset_network()
             self._begins_episode = False
             return self.network(torch.tensor(obs)).numpy()
 
+    def _reset_network(self) -> None:
+        network: Any = self.network
+        before = [weight.clone() for weight in network.parameters()]
+        asked = inspect.signature(network.reset).parameters.values()
+        if takes_nothing := all(p.default is not p.empty or p.kind in _GATHERING for p in asked):
+            network.reset()
+        if not (takes_nothing and all(map(torch.equal, before, network.parameters()))):
+            raise UsageError(
+                f"{type(network).__name__}.reset is called as each episode begins, so it may take no "
+                "arguments and change no weights. Give this method another name."
+            )
+
+    def set_plain_state(self, changes: Tensor | None) -> None:
+        """What training has changed in the plain attributes of a user's policy or extractor."""
+        self._plain.apply(changes, torch.device("cpu"))
+        self._plain_state = {} if changes is None else {_PLAIN_STATE: changes}
+
     def save(self, path: Path, step: int) -> None:
         weights = {name: tensor.clone() for name, tensor in stored_weights(self.network).items()}
-        write_policy(path, self.description, weights, step)
+        write_policy(path, self.description, weights | self._plain_state, step)
 
 
 def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
@@ -212,6 +216,7 @@ def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> Sav
     )
     try:
         policy = SavedPolicy(description, allow)
+        policy.set_plain_state(weights.pop(_PLAIN_STATE, None))
         load_weights(policy.network, weights)
     except UsageError:
         raise

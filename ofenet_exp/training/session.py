@@ -16,7 +16,7 @@ from ofenet_exp.backends.choice import FELL_BACK, GRAPHED
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
 from ofenet_exp.errors import Diverged
-from ofenet_exp.runs import provenance
+from ofenet_exp.runs import launch_code, provenance
 from ofenet_exp.runs.checkpoints import Checkpoints, ForeignCheckpoint
 from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
@@ -87,7 +87,7 @@ class Session:
     def open(self, cleanup: contextlib.ExitStack) -> None:
         use_threads(self._config["threads"])
         if self._device.type == "cuda":
-            set_arithmetic(self._config.get("deterministic", True), self._config.get("tf32", False))
+            set_arithmetic(self._config["deterministic"], self._config["tf32"])
         stored = self._checkpoints.load()
         if stored and self._run.recorded_status().get("backend") == native.WITHOUT_KERNELS:
             cleanup.enter_context(native.withheld())  # they round differently, and the resume must be exact
@@ -238,5 +238,7 @@ class Session:
             )
             progress["checksums"] = self._checksums() | policy
         self._run.mark(state, reason, **{**progress, "phase": None, "seconds_left": None})
+        if state != "interrupted":
+            launch_code.write(StoredCode(self._run).folder, {})
         self._log(f"{state} at step {self.step}" + (f": {reason}" if reason else ""))
         return state

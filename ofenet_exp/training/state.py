@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import nn
 
-from ofenet_exp.nets.generators import GlobalGenerators as GlobalGenerators
 from ofenet_exp.training.stored_names import load_weights, stored_key, stored_weights
 
 

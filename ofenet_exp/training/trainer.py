@@ -15,15 +15,17 @@ from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces import Metrics, Transition
 from ofenet_exp.modes import in_mode
+from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import blueprint_of, part_of
 from ofenet_exp.training.environments import Environments
 from ofenet_exp.training.evaluation import ONE_EPISODE, scores
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
+from ofenet_exp.training.plain_state import PlainState
 from ofenet_exp.training.pretrained import load_pretrained
 from ofenet_exp.training.saved_policy import SavedPolicy, policy_of
-from ofenet_exp.training.state import GlobalGenerators, agent_state, load_agent_state
+from ofenet_exp.training.state import agent_state, load_agent_state
 
 _PRETRAIN_WINDOW = 100
 Row = dict[str, float]
@@ -62,7 +64,7 @@ class Trainer:
     ) -> None:
         self._config, self._train, self._seed = config, config["train"], config["seed"]
         self.num_envs, self._warn = config["env"]["num_envs"], warn
-        self.counters = Counters()
+        self.counters, self._device = Counters(), device
         # A graph's step ends by choosing the next actions. These are they, and their observations.
         self._chosen: dict[str, np.ndarray] | None = None
         self._generators = GlobalGenerators(device)
@@ -78,6 +80,7 @@ class Trainer:
             blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
             self.agent, self._backend, self._graphs = build_agent(blueprint, config["backend"], warn)
             self._own_agent = not blueprint.agent.is_built_in
+            self._plain, self._plain_of_policy = PlainState(self.agent), PlainState(self.agent.policy)
             self.evaluated_policy = policy_of(self.agent.policy, config, self._codec)
             on_failure.pop_all()
 
@@ -171,7 +174,9 @@ class Trainer:
         return [{"pretrain/update": done, "pretrain/loss": math.fsum(recent) / len(recent)}]
 
     def current_policy(self) -> SavedPolicy:
-        self.evaluated_policy.network.load_state_dict(self.agent.policy_to_evaluate().state_dict())
+        live = self.agent.policy_to_evaluate()
+        self.evaluated_policy.network.load_state_dict(live.state_dict())
+        self.evaluated_policy.set_plain_state(self._plain_of_policy.changes(live))
         return self.evaluated_policy
 
     def evaluate(self) -> list[Row]:
@@ -206,6 +211,7 @@ class Trainer:
         return {
             "counters": asdict(self.counters),
             "agent": agent_state(self.agent),
+            "plain": self._plain.changes(),
             "envs": self.envs.state_dict(),
             "random_actions": self._random_actions.bit_generator.state,
             "generators": self._generators.state_dict(),
@@ -222,6 +228,7 @@ class Trainer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.counters, self._chosen = Counters(**state["counters"]), state.get("chosen")
         load_agent_state(self.agent, state["agent"])
+        self._plain.apply(state.get("plain"), self._device)
         if not self.envs.replay(state["envs"]):
             self._warn(
                 f"The environment could not be replayed to step {self.counters.step}, so a new episode began "

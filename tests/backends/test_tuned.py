@@ -24,8 +24,8 @@ from ofenet_exp.backends.cpu import mlp, native, scratch
 from ofenet_exp.backends.cpu.average_norm import AverageNorm
 from ofenet_exp.nets import ensemble
 from ofenet_exp.nets.embedded import average_l1_norm
+from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.nets.renorm import BatchRenorm
-from ofenet_exp.training.state import GlobalGenerators
 from ofenet_exp.training.trainer import Trainer
 
 ofenets = st.fixed_dictionaries(

@@ -133,10 +133,6 @@ class TunedOFENet(WithScratch, OFENet):
         self._stale = True
         return {"loss/aux": loss}
 
-
-class FoldedOFENet(TunedOFENet):
-    """For agents that call `encode` themselves."""
-
     def encode(self, obs: Tensor) -> Tensor:
         if torch.is_grad_enabled() or self.training:
             return super().encode(obs)

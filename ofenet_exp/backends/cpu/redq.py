@@ -49,7 +49,7 @@ class TunedREDQ(WithScratch, REDQ):
     def learn(self, draws: Draws) -> Metrics:
         metrics: Metrics = {}
         for batch in draws.extractor_batches:
-            metrics = self.extractor.update(batch)
+            metrics = self.fit_extractor(batch)
         return {**metrics, **self._learn(draws)}
 
     @fast_floats

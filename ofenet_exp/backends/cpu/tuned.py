@@ -7,12 +7,13 @@ from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.td7 import TD7
+from ofenet_exp.agents.trpo import TRPO
 from ofenet_exp.backends.blueprint import Blueprint
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.backends.cpu.crossq import TunedCrossQ
 from ofenet_exp.backends.cpu.dqn import TunedC51, TunedDQN, TunedQRDQN
-from ofenet_exp.backends.cpu.features import FoldedOFENet, TunedOFENet
-from ofenet_exp.backends.cpu.flat_optimizers import FlatAdam, flat_kind
+from ofenet_exp.backends.cpu.features import TunedOFENet
+from ofenet_exp.backends.cpu.flat_optimizers import flat_kind
 from ofenet_exp.backends.cpu.linear import use_kernel
 from ofenet_exp.backends.cpu.redq import TunedREDQ
 from ofenet_exp.backends.cpu.sale import TunedSALE
@@ -37,22 +38,17 @@ _ONLY_WITH_KERNELS: dict[type, type] = {CrossQ: TunedCrossQ}
 def supports(blueprint: Blueprint) -> bool:
     (extractor, settings), optimizer = blueprint.extractor, flat_kind(*blueprint.optim)
     ablated = extractor is OFENet and not (settings["aux_loss"] and settings["block"] == "dense")
-    # Stored REDQ runs with RMSprop took autograd, and only on that path do they resume bit for bit.
-    fits = optimizer is FlatAdam if blueprint.agent.kind is REDQ else optimizer is not None
-    return blueprint.device.type == "cpu" and blueprint.is_built_in and fits and not ablated
+    return blueprint.device.type == "cpu" and blueprint.is_built_in and optimizer is not None and not ablated
 
 
 def build(blueprint: Blueprint) -> Agent:
     (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
     unusual_network = settings.get("noisy") or settings.get("dueling") or blueprint.spaces.masked
     by_autograd = extractor not in (Dummy, OFENet, SALE) or unusual_network
-    # REDQ calls `encode` only for its Q bias, which keeps autograd's rounding.
-    ofenet = TunedOFENet if agent is REDQ else FoldedOFENet
     covered = {**_BY_HAND, **(_ONLY_WITH_KERNELS if native.library() else {})}
     by_hand, optimizer = None if by_autograd else covered.get(agent), flat_kind(*blueprint.optim)
     assert optimizer
-    built = blueprint.build(by_hand, {OFENet: ofenet, SALE: TunedSALE}.get(extractor), optimizer)
-    # Stored runs of the others resume bit for bit only with torch's own products.
-    if agent in (CrossQ, TD7) or extractor is SALE:
+    built = blueprint.build(by_hand, {OFENet: TunedOFENet, SALE: TunedSALE}.get(extractor), optimizer)
+    if agent is not TRPO:  # which needs second derivatives
         use_kernel(built)
     return built

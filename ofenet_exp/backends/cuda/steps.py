@@ -8,11 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.backends.blueprint import Blueprint
 from ofenet_exp.backends.cuda.gpu import Gpu
 from ofenet_exp.backends.cuda.graph import Graph, Result, Step
-from ofenet_exp.backends.cuda.lean import LeanREDQ
 from ofenet_exp.backends.cuda.snapshot import Snapshot, contents
 from ofenet_exp.buffers.ring import Ring
 from ofenet_exp.errors import UsageError, is_out_of_gpu_memory
@@ -50,7 +48,7 @@ def build(blueprint: Blueprint) -> Agent:
     kind, options = blueprint.optim
     optim = blueprint.optim._replace(settings={**options, **_OPTIMIZER_OPTIONS[kind]})
     graphed = dataclasses.replace(blueprint, optim=optim, graphed=True)
-    return graphed.build(LeanREDQ if blueprint.agent.kind is REDQ else None)
+    return graphed.build()
 
 
 def has_buffer_on_host(agent: Agent) -> bool:

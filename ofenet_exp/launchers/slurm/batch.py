@@ -106,7 +106,7 @@ class JobArray(submitit.SlurmExecutor):
         srun = shlex.join(["srun", "--unbuffered", *(self._settings.srun_args or ())])
         # The time warning must not kill Python before it has a handler.
         shielded = """sh -c 'trap "" USR2; exec "$@"' sh"""
-        job = f"{self.python} -P -u -m ofenet_exp.sweep.slurm.job {shlex.quote(str(self._submission.path))}"
+        job = f"{self.python} -P -u -m ofenet_exp.sweep.job {shlex.quote(str(self._submission.path))}"
         lines = [
             "# Since SLURM 22.05, srun does not inherit --cpus-per-task.",
             '[ -z "${SLURM_CPUS_PER_TASK-}" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK',

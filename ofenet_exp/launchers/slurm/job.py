@@ -21,11 +21,10 @@ _POLL_SECONDS = 0.1
 _LOCK_SECONDS = LEASE_SECONDS + 60  # it takes a while to free the locks of a node that died
 _SUBMITTER_SECONDS = 300
 EXIT_REQUEUE = 85
-_REQUEUE_ATTEMPTS = 3
 # Given its sweep and its runs, the command, if any, with which a job goes on once they have ended.
 Sequel = Callable[[Path, list[Run]], list[str] | None]
 CODE_CHANGED = (
-    "The code changed after this run was submitted, and its job trained with the changed code. "
+    "The code of ofenet-exp changed after this run was submitted, and its job trained with the changed code. "
     "rerun=all starts it afresh."
 )
 
@@ -182,35 +181,11 @@ class Task:
         return interrupted
 
 
-def _run_for_a_script_that_cannot_requeue(submission: Submission, signals: list[int]) -> int:
-    """Such were the scripts of the first release, and their jobs may still be queued."""
-    array, index, left = os.environ["SLURM_ARRAY_JOB_ID"], int(os.environ["SLURM_ARRAY_TASK_ID"]), None
-    try:
-        left = scheduler.job_with_id(array, index).seconds_left
-    except scheduler.SlurmError as error:
-        _say(f"Relying on SLURM's warning of the time limit, since {error}.")
-    ends_at = math.inf if left is None else time.time() + left
-    if (status := Task(submission, array, index, signals, ends_at).run()) != EXIT_REQUEUE:
-        return status
-    for attempt in range(_REQUEUE_ATTEMPTS):
-        time.sleep(2 * attempt)
-        try:
-            if (job := scheduler.job_with_id(array, index)).state == "RUNNING":
-                scheduler.call("scontrol", "requeue", job.id)
-            return 0
-        except scheduler.SlurmError as error:
-            _say(f"Could not requeue: {error}.")
-    _say("Launch the sweep again to continue.")
-    return 1
-
-
 def main(sequel: Sequel) -> int:
     """The arguments are the submission's folder, the job, its time left, and when that was asked."""
     submission = Submission(Path(sys.argv[1]))
     with catching((*worker.STOP_SIGNALS, worker.TIME_WARNING)) as signals:
         try:
-            if len(sys.argv) == 2:
-                return _run_for_a_script_that_cannot_requeue(submission, signals)
             (array, index), left = sys.argv[2].split("_"), scheduler.seconds(sys.argv[3])
             ends_at = math.inf if left is None else int(sys.argv[4]) + left
             task = Task(submission, array, int(index), signals, ends_at)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -13,11 +12,11 @@ from pydantic_core import from_json
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.inputs.metric import by_step
 from ofenet_exp.report.inputs.trials import RETURN, Series, Trial, clean_label
+from ofenet_exp.runs.arms import members
 from ofenet_exp.runs.folder import Config, Run, Status
-from ofenet_exp.runs.identity import GROUPS, arm_hash, show
-from ofenet_exp.runs.integrity import hash_in
+from ofenet_exp.runs.identity import GROUPS, show
 from ofenet_exp.runs.metrics import Row, read_metrics
-from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
+from ofenet_exp.runs.naming import Arm
 
 # Each series, with the metrics on its two axes.
 _SERIES = {
@@ -41,7 +40,7 @@ def read_runs(runs: Iterable[Run], metric: str = RETURN) -> tuple[list[Trial], l
         except UsageError as error:
             damaged.append(str(error))
     trials = []
-    for run, trial in name_runs(configs).items():
+    for run, trial in name_runs(configs, statuses).items():
         try:
             trials.append(_with_results(trial, run, statuses[run], metric))
         except UsageError as error:
@@ -58,7 +57,7 @@ def sound_run(run: Run) -> tuple[Status, Config]:
     if (status := run.status(thorough=True))["state"] == "damaged":
         raise UsageError(f"{_short_path(run.path)} is damaged: {status['reason']}.")
     try:
-        Arm.of(config := run.config())
+        Arm.of(config := run.settings())
     except (KeyError, TypeError, AttributeError):
         raise UsageError(
             f"{run.path / 'config.yaml'} has no env.id. Launching the run again rewrites it."
@@ -66,32 +65,25 @@ def sound_run(run: Run) -> tuple[Status, Config]:
     return status, config
 
 
-def name_runs(configs: Mapping[Run, Config]) -> dict[Run, Trial]:
+def name_runs(configs: Mapping[Run, Config], statuses: Mapping[Run, Status]) -> dict[Run, Trial]:
     """Each run under its arm's and its task's name, with its settings and no results."""
-    hashes = {run: hash_of(run, config) for run, config in configs.items()}
-    arms: dict[str, Arm] = {}
-    for run in sorted(configs, key=lambda run: run.path):  # names must not depend on the order given
-        arm = Arm.of(configs[run])
-        known = arms.setdefault(hashes[run], arm)
-        merged = ({**getattr(arm, part), **getattr(known, part)} for part in ("label", "settings", "task"))
-        arms[hashes[run]] = Arm(known.env, *merged)
-    names, tasks = _distinct_names(arms), name_tasks(arms)
-    settings = {
-        key: {k: show(v) for k, v in {**arm.settings, **arm.label}.items()} for key, arm in arms.items()
-    }
+    placed = members(configs, statuses)
+    arms = {member.key: member.arm for member in placed.values()}
+    settings = {key: {k: show(v) for k, v in {**a.settings, **a.label}.items()} for key, a in arms.items()}
     return {
         run: Trial(
-            method=names[key],
-            env=clean_label(str(tasks[key])),
+            method=clean_label(member.name),
+            env=clean_label(str(member.task)),
             seed=str(run.seed),
             source=_short_path(run.path),
             returns={},
             folder=run.path,
             target=configs[run].get("train", {}).get("steps"),
-            settings=settings[key],
-            typed=frozenset(arms[key].label).difference(GROUPS),
+            settings=settings[member.key],
+            typed=frozenset(member.arm.label).difference(GROUPS),
+            code=member.code,
         )
-        for run, key in hashes.items()
+        for run, member in placed.items()
     }
 
 
@@ -102,18 +94,6 @@ def logged_metrics(runs: Iterable[Run]) -> set[str]:
         with contextlib.suppress(UsageError):
             names.update(name for row in read_metrics(run.metrics_path) for name in row)
     return names - {"step"}
-
-
-def hash_of(run: Run, config: Config) -> str:
-    # The folder's hash comes first, since a later release may add keys to the new seeds of an old arm.
-    return hash_in(run.arm) or arm_hash(config)
-
-
-def _distinct_names(arms: Mapping[str, Arm]) -> dict[str, str]:
-    names = {key: clean_label(name) for key, name in name_arms(arms).items()}
-    tasks = name_tasks(arms)
-    uses = Counter((tasks[key], name) for key, name in names.items())
-    return {key: f"{name} ({key})" if uses[tasks[key], name] > 1 else name for key, name in names.items()}
 
 
 def checked_returns(rows: list[Row], run: Run, status: Status) -> dict[int, float]:
@@ -153,7 +133,6 @@ def _with_results(trial: Trial, run: Run, status: Status, metric: str) -> Trial:
         notes=tuple(clean_label(str(note)) for note in status.get("notes") or ()),
         commit=str(status["commit"]) if status.get("commit") else None,
         machine=_machine(status),
-        code=status.get("code", {}),
     )
 
 

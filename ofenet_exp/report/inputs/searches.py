@@ -36,6 +36,13 @@ def leave_out_tuning(runs: Sequence[Run], alone: bool) -> tuple[list[Run], list[
         else:
             searches.append(Search(sweep, record, clean_label(sweep.name)))
         caveats += [f"In the search {sweep.name}: {doubt}" for doubt in record.doubts()]
+    if elsewhere := sorted(
+        {run.path for run in runs if run.sweep not in records} - {r.path for r in results}
+    ):
+        caveats.append(
+            f"Left out: {counted(len(elsewhere), 'run')} of a search's winner on one of its tuning seeds, "
+            f"such as {elsewhere[0]}."
+        )
     if runs and alone and not results:
         untested = "A search was tuned on these runs, so they are no results. Report its winner's test seeds."
         raise UsageError(*([] if searches else caveats) or [untested])

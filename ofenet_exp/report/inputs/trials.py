@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ofenet_exp.errors import UsageError
+from ofenet_exp.runs.code_versions import Code
 from ofenet_exp.text import JOINERS, printable
 
 BROKEN = ("failed", "diverged")
@@ -53,7 +54,7 @@ class Trial:
     notes: tuple[str, ...] = ()
     commit: str | None = None
     machine: str | None = None  # what its wall time depends on
-    code: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files
+    code: Code | None = None  # the user's
 
     @property
     def last_step(self) -> int:

@@ -1,4 +1,4 @@
-"""Trying the edges of a search's space before anything trains, and holding later launches to them."""
+"""Trying the edges of a search's space before anything trains."""
 
 import json
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ from ofenet_exp.runs.search_record import Record
 from ofenet_exp.sweep.search.halving import rung_steps
 
 _FIXED_SETTINGS = ("score", "rungs", "reduction", "batch", "sampler", "seed")
-_CHANGES_NAMED = 5
 
 
 class Definition:
@@ -107,29 +106,10 @@ class Definition:
         return Record(
             fixed=fixed,
             settings=[{key: show(v) for key, v in arm_settings(run.config).items()} for run in first],
-            probes={
-                json.dumps(picks): " ".join(arm_hash(run.config) for run in runs)
-                for picks, runs in zip(self._valid, self.edges, strict=True)
-            },
             space={d.key: {"text": str(d), "log": d.is_log, "ordered": d.is_ordered} for d in request.space},
             tasks=list(names.values()),
             steps=self.steps,
         )
-
-
-def changes(stored: Record, new: Record) -> list[str]:
-    """Whatever would make the new trials incomparable with the stored ones."""
-    pairs = [(stored.fixed, new.fixed)]
-    other_arms = any(stored.probes.get(point, arms) != arms for point, arms in new.probes.items())
-    if other_arms and stored.fixed == new.fixed:
-        pairs = list(zip(stored.settings, new.settings, strict=True))
-    found = {
-        key: f"{key} was {show(before.get(key, 'not given'))} and is now {show(now.get(key, 'not given'))}"
-        for before, now in pairs
-        for key in before | now
-        if before.get(key) != now.get(key)
-    }
-    return list(found.values())[:_CHANGES_NAMED] or ["the settings of a searched choice differ"] * other_arms
 
 
 def _samples(dimension: Dimension) -> list[float]:

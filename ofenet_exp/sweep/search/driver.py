@@ -4,7 +4,7 @@ import contextlib
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.launchers.slurm.launcher import SlurmLauncher
-from ofenet_exp.runs import launchers
-from ofenet_exp.runs.folder import Config
-from ofenet_exp.runs.search_record import Record, read_record, record_lock
+from ofenet_exp.runs import launch_code, launchers, user_modules
+from ofenet_exp.runs.folder import Config, Run
+from ofenet_exp.runs.search_record import FOLDER, Record, read_record, record_lock
 from ofenet_exp.sweep.plan import make_plan
-from ofenet_exp.sweep.search.definition import Definition, changes
+from ofenet_exp.sweep.search import continuity
+from ofenet_exp.sweep.search.definition import Definition
 from ofenet_exp.sweep.search.files import write_files
 from ofenet_exp.sweep.search.rounds import Rounds
+from ofenet_exp.sweep.staleness import Staleness
 from ofenet_exp.text import counted
 
 LaunchRound = Callable[[Plan, Any], int | None]
@@ -34,6 +36,7 @@ class SearchPlan(Plan):
     record: Record
     edges: Plan  # the runs at the edges of the space, at their full length
     command: dict[str, Any] | None  # None where a job goes on with the command that the record has
+    stale: list[Run] = field(default_factory=list)  # to be set aside, with the scores, before it begins again
 
     @property
     def shared(self) -> Config:
@@ -89,12 +92,13 @@ class SearchPlan(Plan):
     def advance(self, takes_command: bool) -> None:
         """Reads the record afresh, and plans the next round. Nothing is written."""
         new, request = self.definition.new_record(), self.definition.request
-        record = self.record = read_record(self.sweep, may_rebuild=True) or new
-        if changed := changes(record, new):
-            raise UsageError(
-                f"{self.sweep} holds another search: {'; '.join(changed)}. Its trials could not be compared "
-                "with the new ones. Launch it as it was, or give the new search another name."
+        record = read_record(self.sweep, may_rebuild=True) or new
+        continuity.check_definition(self.sweep, record, new)
+        if self.stale:
+            record = replace(
+                new, retired=[*record.retired, *record.trained, *record.tested], borrowed=record.borrowed
             )
+        self.record = record
         if takes_command and self.command:
             record.launch, record.retries = self.command, request.settings.retries
             record.wanted = max(request.settings.trials, len(record.trials))
@@ -104,7 +108,9 @@ class SearchPlan(Plan):
         if not (waiting := rounds.next()):
             self.runs, self.problems = rounds.results, []
             return
-        plan = make_plan(Request([planned.checked for planned in waiting], self.study, [], []))
+        plan = make_plan(
+            Request([planned.checked for planned in waiting], self.study, [], []), restart_pruned=True
+        )
         self.runs, self.problems, self.notes = plan.runs, plan.problems, [*self.notes, *plan.notes]
         self.problems += [
             f"{planned.run.path} is damaged, and the search needs it. Restore it, or add rerun=damaged."
@@ -115,10 +121,20 @@ class SearchPlan(Plan):
     def _advance_on_disk(self, takes_command: bool) -> None:
         with record_lock(self.sweep):
             said = len(self.notes)
+            if takes_command and self.command:
+                self.record_edits()
+                launch_code.write(self.sweep / FOLDER, {**self.edges.runs[0].code, **user_modules.launched})
             self.advance(takes_command)
             if self.problems:
                 raise UsageError(*self.problems)
+            if self.stale:
+                continuity.copy_record_aside(self.sweep)
             self.record.write(self.sweep)
+            for run in self.stale:
+                if run.exists() and (lock := run.lock(wait_s=1)):
+                    with lock:
+                        run.set_aside()
+            self.stale = []
             write_files(self.sweep, self.record, self.definition.request)
         for note in (note for note in self.notes[said:] if note not in self.notes[:said]):
             self.watcher.say(f"note: {note}", once=True)
@@ -167,6 +183,20 @@ def plan_search(request: SearchRequest, source: ConfigSource, words: list[str]) 
         edges=edges,
         command={"words": words, "workdir": os.getcwd(), "source": folders},
     )
+    continuity.refuse_a_sweeps_folder(plan.sweep)
+    if stored := read_record(plan.sweep, may_rebuild=True):
+        continuity.check_definition(plan.sweep, stored, plan.record)
+        staleness = Staleness(plan.shared["edits"] == "harmless")
+        continuity.check_trials(plan.sweep, stored, definition, staleness)
+        if staleness.causes and plan.shared["rerun"] != "stale":
+            raise UsageError(*staleness.problem(staleness.causes, "the search"))
+        plan.stale, plan.declared = list(staleness.causes), staleness.declared
+        continuity.refuse_runs_in_use(plan.stale)
+        plan.notes += staleness.notes()
+        if plan.stale:
+            plan.notes.append(
+                f"rerun=stale: the search begins again, and sets {counted(len(plan.stale), 'run')} aside."
+            )
     plan.advance(takes_command=True)
     if (trials := request.settings.trials) < plan.record.wanted:
         plan.notes.append(

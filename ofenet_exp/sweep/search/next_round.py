@@ -9,7 +9,8 @@ from pathlib import Path
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Watcher
 from ofenet_exp.launchers.slurm.launcher import SlurmLauncher
-from ofenet_exp.runs.search_record import read_record, record_lock
+from ofenet_exp.runs import launch_code
+from ofenet_exp.runs.search_record import FOLDER, read_record, record_lock
 from ofenet_exp.sweep.launch import conclude, launch, prepare
 from ofenet_exp.sweep.search.driver import SearchPlan, stored_command
 
@@ -27,7 +28,7 @@ def _go_on(sweep: Path) -> int:
     source, words, workdir = stored_command(record)
     os.chdir(workdir)
     sys.path.append(workdir)
-    plan, launcher = prepare(source, words)
+    plan, launcher = prepare(source, words, code=launch_code.read(sweep / FOLDER))
     if not (isinstance(plan, SearchPlan) and plan.sweep.exists() and plan.sweep.samefile(sweep)):
         raise UsageError("the files of its command have changed, and no longer give this search")
     if not isinstance(launcher, SlurmLauncher):

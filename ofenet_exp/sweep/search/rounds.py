@@ -28,6 +28,7 @@ class Rounds:
     def __init__(self, definition: Definition, record: Record) -> None:
         self._definition, self._request, self._record = definition, definition.request, record
         self._settings, self._trials, self._rungs = self._request.settings, record.trials, len(record.steps)
+        self._rebuilds = not (record.trials or record.retired)
         self.results: list[PlannedRun] = []  # the test runs, once there is a winner
 
     def next(self) -> list[PlannedRun]:
@@ -125,7 +126,7 @@ class Rounds:
         wanted = [checked for grid in grids for row in grid for checked in row]
         if not wanted:
             return [[[] for _ in tasks] for _ in numbers]
-        plan = make_plan(Request(wanted, self._request.study, [], []))
+        plan = make_plan(Request(wanted, self._request.study, [], []), restart_pruned=True)
         by_identity = {(arm_hash(planned.config), planned.config["seed"]): planned for planned in plan.runs}
         return [
             [[by_identity[arm_hash(run.config), run.config["seed"]] for run in row] for row in grid]
@@ -158,9 +159,10 @@ class Rounds:
     def _account_for(self, planned: PlannedRun) -> None:
         record, status, place = self._record, planned.run.recorded_status(), place_of(planned.run)
         step = min(status["step"], planned.config["train"]["steps"])
+        known = self._rebuilds or place in record.trained or place in record.retired
+        if not known and planned.run.exists():
+            record.borrowed.append(place)
         record.trained[place] = max(step, record.trained.get(place, 0))
-        for name, digest in status.get("code", {}).items():
-            record.code[name] = sorted({*record.code.get(name, ()), digest})
 
     def _read(
         self, grid: Grid, rung: int

@@ -1,8 +1,9 @@
-"""On SLURM, the job that ends a round submits the next one. The others only look, without torch."""
+"""The process of a SLURM job. The job that ends a round of a search submits the next one."""
 
 import sys
 from pathlib import Path
 
+from ofenet_exp.launchers.slurm.job import main
 from ofenet_exp.runs import submissions
 from ofenet_exp.runs.folder import ACTIVE, Run
 from ofenet_exp.runs.search_record import read_record
@@ -17,3 +18,7 @@ def next_round_command(sweep: Path, own: list[Run]) -> list[str] | None:
     if any(run.is_locked() or run.status()["state"] in ACTIVE for run in runs):
         return None
     return [sys.executable, "-P", "-u", "-m", "ofenet_exp.sweep.search.next_round", str(sweep)]
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(next_round_command))

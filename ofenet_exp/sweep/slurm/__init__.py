@@ -1,1 +1,0 @@
-"""The names by which YAML files and queued jobs know `launchers.slurm`."""
