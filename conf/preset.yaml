@@ -18,6 +18,7 @@ target_dim: all
 fixed_for: 250  # updates between the copies of SALE's encoder and of TD7's targets
 frame_stack: 4
 redq_target_entropy: auto
+first_sac_reward_scale: 5  # for SAC at a fixed entropy weight of 1
 small_task: false  # whether these sizes would be too small for another env.id
 # These three are read from files only, not from the command line.
 tuned_as: null  # the task whose values the agents take, where it is not the chosen one

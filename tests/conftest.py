@@ -76,3 +76,10 @@ def compose_built_in_choices_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(request, "Composer", composer)
         yield
+
+
+@pytest.fixture
+def levels(tmp_path):
+    from levels import Project
+
+    return Project(tmp_path / "levels")

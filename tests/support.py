@@ -13,6 +13,7 @@ from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.metrics import read_metrics
 from ofenet_exp.sweep.launch import prepare
+from ofenet_exp.sweep.relaunch import prepare_again
 from ofenet_exp.training.session import train
 
 CHECKOUT = Path(__file__).parents[1]
@@ -164,3 +165,9 @@ def assert_same_run(run, twin):
     assert untimed_metrics(run) == untimed_metrics(twin) != []
     torch.testing.assert_close(weights(run), weights(twin), rtol=0, atol=0)
     assert run.policy_path.read_bytes() == twin.policy_path.read_bytes()
+
+
+def relaunched(run, *words):
+    (planned,) = prepare_again(ConfigSource(), run.path, words)[0].runs
+    assert planned.run == run
+    return planned

@@ -26,13 +26,6 @@ class Fourier(Extractor):
         return torch.cat([z, action], dim=-1)
 
 
-class LaterFourier(Fourier):
-    """Fourier as a later release might have it, with one more setting."""
-
-    def __init__(self, setup, *, features: int = 8, scale: float = 1.0, phase: float = 0):
-        super().__init__(setup, features=features, scale=scale)
-
-
 class RenamedFourier(Extractor):
     stored_name = "toy_parts.Fourier"
     stored_as = {"projection": "basis"}  # noqa: RUF012

@@ -11,6 +11,7 @@ reward_scale: 1.0
 final_epsilon: {cartpole: 0.25, atari: 0.01}
 
 _preset_:
+  extractor: ofenet
   batch_size: {cartpole: 128}
   lr: {cartpole: 5.0e-3, atari: 2.5e-4}
   adam_eps: {atari: 3.125e-4}

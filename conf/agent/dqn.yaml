@@ -25,6 +25,7 @@ max_grad_norm: 10.0
 decay_steps: {_default_: null, cartpole: "${env.preset.steps}", acrobot: "${env.preset.steps}"}
 
 _preset_:
+  extractor: dummy  # with OFENet and one-step returns, it often loses the policy that it found
   random_steps: {atari: 50_000}
   batch_size: {_default_: 64, atari: 32}
   aux_batch_size: 256

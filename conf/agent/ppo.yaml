@@ -11,7 +11,6 @@ entropy_weight: {_default_: 0.0, pendulum: 0.02, catch: 0.01, atari: 0.01, petti
 value_weight: {_default_: 0.5, atari: 1.0}
 max_grad_norm: 0.5
 features_first: false  # not for several agents
-realign: true  # not for several agents
 decay_steps: {pendulum: "${env.preset.steps}", cartpole: "${env.preset.steps}", atari: "${env.preset.steps}",
   spread: 750_000}
 

@@ -6,5 +6,6 @@ target_every: {cartpole: 100}
 final_epsilon: {atari: 0.01}
 
 _preset_:
+  extractor: ofenet
   lr: {atari: 5.0e-5}
   adam_eps: {atari: 3.125e-4}

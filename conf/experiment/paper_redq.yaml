@@ -3,11 +3,12 @@
 name: paper_redq
 study:
   overrides:
-    - env=hopper,walker2d,halfcheetah,ant,humanoid
+    - env=paper_hopper,paper_walker2d,paper_halfcheetah,paper_ant,paper_humanoid
     - agent=redq
     - agent.q_bias_episodes=5
     - seed=range(5)
     - train.steps=300_000
+    - train.random_steps=5000
   baseline: plain
   arms:
     plain:
@@ -27,3 +28,4 @@ study:
         - extractor.pretrain_steps=100000
         - extractor.updates_per_step=4
         - train.random_steps=20000
+        - optim.weight_decay=5e-5

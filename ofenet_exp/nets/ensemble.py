@@ -45,9 +45,9 @@ class CriticEnsemble(nn.Module):
     def chosen(self, members: Tensor | slice | None) -> list[list[Tensor]]:
         """These members' weights, biases, gains and shifts."""
         kinds = (self.weights, self.biases, self.gains, self.shifts)
-        if not isinstance(members, Tensor) or members.is_cpu:
+        if not isinstance(members, Tensor):
             return [[part if members is None else part[members] for part in kind] for kind in kinds]
-        # On a GPU, one copy and one gather take fewer launches than a gather for each tensor.
+        # One copy and one gather take fewer operators than a gather for each tensor.
         parts = [part.flatten(1) for kind in kinds for part in kind]
         pieces = iter(torch.cat(parts, 1)[members].split([part.shape[1] for part in parts], 1))
         return [[next(pieces).unflatten(1, part.shape[1:]) for part in kind] for kind in kinds]

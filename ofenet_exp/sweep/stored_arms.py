@@ -95,8 +95,12 @@ class StoredArms:
         ]
 
 
-def _typed(config: Config) -> str:
-    return repr(sorted((key, show(value)) for key, value in arm_label(config).items() if key not in GROUPS))
+def _typed(config: Config, without: Iterable[str] = ("extractor", "optim")) -> str:
+    """Those two groups may have another default by now, which takes other keys."""
+    label, skipped = arm_label(config), tuple(f"{group}." for group in without)
+    return repr(
+        sorted((k, show(v)) for k, v in label.items() if k not in GROUPS and not k.startswith(skipped))
+    )
 
 
 def _chosen_alike(stored: Config, config: Config) -> bool:
@@ -104,7 +108,8 @@ def _chosen_alike(stored: Config, config: Config) -> bool:
     before, now = stored["origin"], config["origin"]
     usual = [group for group in GROUPS if before["choices"].get(group) == base_preset().get(group)]
     untyped = set(before.get("untyped", usual)) & set(now.get("untyped", ()))
-    return all(before["choices"].get(g) == now["choices"].get(g) or g in untyped for g in GROUPS)
+    changed = {group for group in GROUPS if before["choices"].get(group) != now["choices"].get(group)}
+    return changed <= untyped and _typed(stored, changed) == _typed(config, changed)
 
 
 def differences(stored: Config, config: Config) -> Differences:

@@ -33,6 +33,7 @@ _OUTLETS = (
     "torch.utils.tensorboard.",
 )
 _GENERATORS = (np.random.Generator, np.random.RandomState, torch.Generator, random.Random)
+_MADE_TO_BE_READ = "(state)"  # the path of what an object exports, which is no part of it
 Node = Any
 
 
@@ -79,7 +80,7 @@ class Writer:
         if id(value) in self._seen:
             return {"same": self._seen[id(value)][0]}
         self._seen[id(value)] = (len(self._seen), value)
-        if self._first and id(value) not in self._paths:
+        if self._first and id(value) not in self._paths and not path.startswith(_MADE_TO_BE_READ):
             self._originals[path], self._paths[id(value)] = value, path
         kind, was = python_name(type(value)), self._paths.get(id(value))
         if kind.startswith(_OUTLETS):
@@ -110,11 +111,11 @@ class Writer:
         if isinstance(value, enum.Enum):
             return {"member": value.name}
         if isinstance(value, _GENERATORS):
-            return {"generator": self.node(_generator_state(value), f"{path}/")}
+            return {"generator": self.node(_generator_state(value), _MADE_TO_BE_READ)}
         if isinstance(value, type | ModuleType) or hasattr(value, "__qualname__"):
             return None
         if hasattr(value, "state_dict") and hasattr(value, "load_state_dict"):
-            return {"state": self.node(value.state_dict(), f"{path}/")} if is_original else None
+            return {"state": self.node(value.state_dict(), _MADE_TO_BE_READ)} if is_original else None
         if isinstance(value, dict):
             pairs = [[self.node(k, f"{path}/key{k}"), self.node(v, f"{path}/{k}")] for k, v in value.items()]
             factory = getattr(value, "default_factory", None)

@@ -13,13 +13,17 @@ DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "ppo", "a2c", "trpo"]
 EVERY_TIME = [
     *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
     *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg")),
-    ("pendulum", "ppo", "dummy", -300),  # with OFENet it does not keep what it learns, as docs/agents.md says
+    ("pendulum", "ppo", "ofenet", -300),
+    ("pendulum", "td7", "dummy", -300),
     *(("cartpole", agent, "dummy", 450) for agent in DISCRETE if agent != "rainbow"),
     *(("cartpole", agent, "ofenet", 300) for agent in ("dqn", "ppo")),
     ("catch", "dqn", "cnn", 8),
 ]
 OTHER_PAIRS = [
     ("cartpole", "rainbow", "dummy", 450),
+    *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac")),
+    ("pendulum", "trpo", "ofenet", -300),
+    ("point_maze", "hiro", "ofenet", -750),
     ("pendulum", "sql", "ofenet", -300),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),
     *(("acrobot", agent, "dummy", -150) for agent in (*DISCRETE, "a3c")),
@@ -58,10 +62,13 @@ def test_the_median_seed_ends_above_the_goal(tmp_path, env, agent, extractor, go
     assert reached > seeds / 2, returns
 
 
-@pytest.mark.survey
-def test_ppo_keeps_its_policy_when_ofenet_learns_first(tmp_path):
-    runs = plan(tmp_path, "agent=ppo", "agent.features_first=true", "seed=0,2,3", "train.eval_every=1e9").runs
-    assert min(last_return(run.config) for run in runs) > -300
+@pytest.mark.slow
+def test_sac_keeps_its_values_when_sale_renews_its_encoder(tmp_path):
+    """Without `agent.realign` it ends between −13 and −30."""
+    task = "env=gym env.id=everyday_tasks:Courier-v0 env.isolation=none train.random_steps=1000"
+    sizes = "agent.hidden=[64,64] env.preset.batch_size=64 extractor.width=32 train.steps=8000"
+    (run,) = plan(tmp_path, "agent=sac", "extractor=sale", "seed=1", *f"{task} {sizes}".split()).runs
+    assert last_return(run.config) > -12
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import interact, make_agent
+from parts import fill, interact, make_agent
 
 from ofenet_exp.agents.c51 import C51, project
 from ofenet_exp.agents.dqn import DQN
@@ -116,7 +116,9 @@ def test_a_noisy_layer_has_the_spread_of_factorised_noise():
 
 
 def test_noise_explores_and_evaluation_has_none():
-    agent, obs = make_agent(DQN, noisy=True), np.ones((1, 3), "f")
+    agent, obs = make_agent(DQN, noisy=True, epsilon_steps=2), np.ones((1, 3), "f")
+    assert agent.epsilon == 1
+    fill(agent, 2)
     assert agent.epsilon == 0
     assert {agent.act(obs).item() for _ in range(50)} == {0, 1}
     assert len({agent.policy(torch.tensor(obs)).item() for _ in range(50)}) == 1
@@ -181,7 +183,7 @@ def test_each_of_rainbows_parts_changes_what_it_learns(without):
 
 
 def test_the_extractor_gets_one_hot_actions_and_single_steps():
-    agent, batches = make_agent(DQN, ofenet={}, action_size=3, n_step=3, train_every=2), []
+    agent, batches = make_agent(DQN, ofenet={}, action_size=3, n_step=3, train_every=2, realign=False), []
     agent.extractor.update = lambda batch: batches.append(batch) or {}
     interact(agent, 10)
     rows = {tuple(row[:7].tolist()) for row in agent.buffer.table[:10]}

@@ -16,6 +16,7 @@ from ofenet_exp.agents.crossq import CrossQ
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.ppo import PPO
 from ofenet_exp.agents.qrdqn import QRDQN
+from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.td7 import TD7
@@ -231,6 +232,7 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
             {"n_critics": 1, "policy_delay": 1, "actor_lr_share": 0.3, "hidden": [150, 120], "batch_size": 9},
         ),
         (TD7, {"target_every": 3, "batch_size": 8, "normalize_features": True}),
+        (REDQ, {"optimizer": {"kind": torch.optim.RMSprop, "eps": 0.1}}),
         (SoftQ, {"target_every": 2, "batch_size": 4}),
         (PPO, {"rollout_steps": 3, "batch_size": 4, "epochs": 2, "decay_steps": 30, "icm": True}),
         (
@@ -291,7 +293,7 @@ def test_dropout_hits_each_position_at_its_rate():
         ([], "tuned"),
         (["agent=droq", "extractor=dummy", "optim=adamw"], "tuned"),
         (["backend=autograd"], "autograd"),
-        (["optim=rmsprop"], "autograd"),
+        (["optim=rmsprop"], "tuned"),
         (["agent=a2c"], "tuned"),
         (["agent=a2c", "optim.momentum=0.5"], "autograd"),
         (["optim=sgd"], "autograd"),

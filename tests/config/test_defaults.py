@@ -154,7 +154,7 @@ def test_a_users_files_and_words_win_over_an_agents_defaults(tmp_path):
 
 @pytest.mark.parametrize(
     ("group", "base", "key"),
-    [("extractor", "ofenet", "units"), ("optim", "adam", "weight_decay"), ("agent", "sac", "utd")],
+    [("extractor", "ofenet", "units"), ("optim", "adam", "weight_decay"), ("agent", "redq", "utd")],
 )
 def test_values_by_task_and_presets_work_in_every_group(tmp_path, group, base, key):
     text = f"defaults: [{base}, _self_]\n{key}: {{_default_: 3, hopper: 5}}\n"
@@ -184,14 +184,6 @@ def test_cfg_job_shows_the_keys_that_only_a_constructor_has(own_conf, capsys):
     assert capsys.readouterr().out == "_target_: toy_parts.Fourier\nfeatures: 4\nscale: 1.0\n2\n"
 
 
-# Released in both forms, so neither can change. docs/defaults.md lists them.
-TWO_DEFAULTS = {
-    **dict.fromkeys(("dqn", "c51"), ("batch_size",)),
-    "qrdqn": ("batch_size", "quantiles"),
-    **dict.fromkeys(("a2c", "trpo"), ("gae_lambda", "rollout_steps")),
-    "maac": ("tanh_actor",),
-    "ofenet": ("layers", "units"),
-}
 OWN_FILES = [
     path
     for group in ("agent", "extractor")
@@ -210,7 +202,7 @@ def test_a_classs_own_file_has_its_constructors_defaults(capsys, path):
     defaults = section_signature(group, section).defaults
     by_task = ("target_dim", "target_entropy")
     differing = [key for key in defaults if section[key] != defaults[key] and key not in by_task]
-    assert tuple(sorted(differing)) == TWO_DEFAULTS.get(path.stem, ())
+    assert differing == []
 
 
 def test_the_built_in_files_resolve_without_omegaconf(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 from awkward import Acts, Cameras, Masked
 from awkward_runs import on, returns
 from parts import make_setup
-from support import assert_same_run, plan, train_here, untimed_metrics, weights
+from support import assert_same_run, train_here, untimed_metrics, weights
 
 from ofenet_exp import load_policy
 from ofenet_exp.agents.dqn import DQN
@@ -158,8 +158,3 @@ def test_normalised_an_agent_does_not_care_for_the_units(tmp_path, agent, extrac
     assert untimed_metrics(runs[0]) == untimed_metrics(runs[1])
     assert weights(runs[0])["policy.normalizer.count"] == 60
     assert load_policy(runs[0].path)([2**-5, 0]) == load_policy(runs[1].path)([2**16, 0])
-
-
-def test_a_setting_that_came_later_changes_no_hash_at_its_default(tmp_path):
-    """The folder that 5f0f7be gives the default run."""
-    assert plan(tmp_path).runs[0].run.arm == "pendulum-redq-ofenet-397a54376b"

@@ -1,12 +1,14 @@
 """The first stored runs of IMeL, A3C, CrossQ and TD7. The files in tests/stored/ are never regenerated."""
 
+import re
 import shutil
 
 import pytest
 import yaml
-from support import TESTS, plan, train_planned, untimed_metrics
+from support import TESTS, relaunched, train_planned, untimed_metrics
 
 from ofenet_exp import load_policy
+from ofenet_exp.runs.folder import find_runs
 
 RECORDS = {
     folder: yaml.safe_load((TESTS / "stored" / folder / "runs.yaml").read_text())
@@ -15,10 +17,11 @@ RECORDS = {
 
 
 @pytest.mark.parametrize(("folder", "name"), [(f, name) for f in RECORDS for name in RECORDS[f]["runs"]])
-def test_a_run_is_found_by_its_command_acts_as_it_did_and_extends(tmp_path, folder, name):
+def test_a_run_acts_as_it_did_and_extends(tmp_path, folder, name):
     shutil.copytree(TESTS / "stored" / folder / name, tmp_path / name)
-    shared, then = RECORDS[folder]["shared"], RECORDS[folder]["runs"][name]
-    (planned,) = plan(tmp_path, f"name={name}", *shared.split(), *then["words"].split()).runs
+    then = RECORDS[folder]["runs"][name]
+    steps = re.findall(r"train\.steps=\d+", f"{RECORDS[folder]['shared']} {then['words']}")[-1]
+    planned = relaunched(find_runs(tmp_path)[0], steps)
     assert planned.action == "extended"
     assert load_policy(planned.run.path)([0.6, 0.8, -1.0]) == pytest.approx([then["action"]], rel=1e-3)
     last = {key: value for row in untimed_metrics(train_planned(planned)) for key, value in row.items()}

@@ -91,9 +91,9 @@ def test_a_bad_file_is_explained(sweep, text, message):
         with_arms(sweep, text)
 
 
-def test_seeds_are_grouped_by_their_folders_hash_across_sweeps(sweep, tmp_path):
+def test_seeds_are_grouped_by_their_complete_settings_across_sweeps(sweep, tmp_path):
     later = make_run(tmp_path / "later", 2, rising(5))
-    later.freeze({**later.config(), "new_key": 1})
+    later.freeze({**later.config(), "tf32": False})  # which the others, being older, lack
     comparison = analyse([sweep, later.sweep]).comparison
     assert comparison.methods == [PLAIN, OFENET]
     assert comparison.cells[OFENET, "Pendulum-v1"].scores.tolist() == [3, 4, 5]

@@ -200,7 +200,7 @@ def test_notes_commits_and_unlike_settings_reach_the_reader(tmp_path):
     said = caveats(analyse([tmp_path]))
     assert "seed 0: resumed inexactly." in said
     assert "2 commits" in said
-    assert f"agent.utd = 20 on Ant-v5 and 1 on {ENV}" in said
+    assert "agent.utd=1 on Ant-v5: missing" in said  # two recipes are never one method
 
 
 def test_names_that_look_alike_are_pointed_out(tmp_path):

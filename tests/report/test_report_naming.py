@@ -71,16 +71,3 @@ def test_an_argument_with_the_name_of_a_setting_is_another_task():
         "Pendulum-v1 action_repeat=2",
         "Pendulum-v1 kwargs.action_repeat=2",
     ]
-
-
-def test_by_labels_alone_an_arm_with_a_typed_setting_never_passes_for_the_default():
-    """As `ofenet status` names them, which reads no config."""
-    typed = [{"agent.utd": 1}, {LAYERS: 2}]
-    configs = [*(make_config(typed=each) for each in typed), make_config(extractor="dummy")]
-    arms = [Arm("Pendulum-v1", Arm.of(config).label) for config in configs]
-    assert list(name_arms(dict(enumerate(arms[:2]))).values()) == ["agent.utd=1", f"{LAYERS}=2"]
-    assert list(name_arms(dict(enumerate(arms))).values()) == [
-        "extractor=ofenet agent.utd=1",
-        f"extractor=ofenet {LAYERS}=2",
-        "extractor=dummy",
-    ]

@@ -27,11 +27,11 @@ def test_a_pretrained_extractor_counts_by_its_weights_and_not_by_its_path(tmp_pa
     assert len(plan(tmp_path, *sizes, f"extractor.pretrained='{source}','{copy}'").runs) == 1
 
 
-def test_a_stored_run_without_the_later_keys_of_env_and_train_is_found(tmp_path):
-    sizes = [*SIZES, "train.log_every=1000", "train.steps=21"]
+def test_a_stored_run_without_the_later_keys_is_found(tmp_path):
+    sizes = [*SIZES, "train.steps=21"]
     run = train_here(tmp_path, sizes=sizes)
     config = run.config()
-    del config["env"]["num_envs"], config["train"]["log_every"]
+    del config["env"]["wrappers"], config["tf32"], config["agent"]["realign"]
     run.freeze(config)
     run.update(owner={})
     run.path.parent.rename(run.sweep / arm_folder_name(config))  # as the earlier release would have named it

@@ -1,4 +1,4 @@
-"""A run keeps the user's code, names what changes, and is reproduced without the project."""
+"""A run keeps the user's code, and is reproduced without the project."""
 
 import json
 import shutil
@@ -8,7 +8,6 @@ import pytest
 from support import launch, ofenet, start, statuses, train_here, wait_for, write_examples
 
 from ofenet_exp.cli import main
-from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.folder import find_runs
 
 # From the manual: a task, and an extractor in two files. Their conf/ is in the launch folder.
@@ -72,23 +71,16 @@ def test_a_run_with_a_pretrained_extractor_is_reproduced_without_its_source(tmp_
 
 
 @pytest.mark.slow
-def test_an_edit_is_named_at_launch_in_status_and_in_the_report(tmp_path, project):
+def test_a_run_that_went_on_after_a_harmless_edit_is_reproduced_with_both_versions(tmp_path, project):
     assert launch(tmp_path, *OWN, "train.steps=40", cwd=project).returncode == 0
     edit(project / "layers.py", "0.1", "0.5")
-    printed = launch(tmp_path, *OWN, "train.steps=40", "seed=1", cwd=project).stdout
-    assert "note: layers.py has changed since 1 stored run trained" in printed.partition("Plan:")[0]
-    for text in (ofenet("status", tmp_path).stdout, " ".join(analyse([tmp_path / "default"]).caveats)):
-        assert "layers.py differs between runs" in text
-        assert "rollout.py" not in text
-
-    assert launch(tmp_path, *OWN, "train.steps=60", cwd=project).returncode == 0
-    run = find_runs(tmp_path)[0]
-    assert "layers.py changed between the run's start and its resumption at step 40." in run.status()["notes"]
-    assert main(["reproduce", str(run.path), "--out", str(tmp_path / "again")]) == 0
+    assert launch(tmp_path, *OWN, "train.steps=60", cwd=project).returncode == 2
+    assert launch(tmp_path, *OWN, "train.steps=60", "edits=harmless", cwd=project).returncode == 0
+    assert main(["reproduce", str(find_runs(tmp_path)[0].path), "--out", str(tmp_path / "again")]) == 0
 
 
 @pytest.mark.slow
-def test_a_running_run_keeps_to_its_code_and_a_queued_one_names_the_edit(tmp_path, project):
+def test_a_running_run_and_a_queued_one_keep_to_the_code_of_their_launch(tmp_path, project):
     (gate := tmp_path / "gate").touch()
     edit(
         project / "rollout.py",
@@ -101,12 +93,9 @@ def test_a_running_run_keeps_to_its_code_and_a_queued_one_names_the_edit(tmp_pat
         edit(project / "slider.py", "-abs(self.position[0])", "1.0")
         gate.unlink()
         launcher.communicate(timeout=120)
-    running, queued = statuses(tmp_path)
-    assert (running["return"] < 0, running.get("notes")) == (True, None)
-    assert (queued["return"], queued["notes"]) == (
-        50,
-        ["slider.py changed after the launch, and the run trained with the changed file."],
-    )
+    assert [(status["return"] < 0, status.get("notes")) for status in statuses(tmp_path)] == [
+        (True, None)
+    ] * 2
 
 
 @pytest.mark.slow

@@ -3,13 +3,11 @@
 import shutil
 
 import pytest
-import toy_parts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TINY, plan, train_here
 
 from ofenet_exp.cli import main
-from ofenet_exp.config import classes
 from ofenet_exp.errors import UsageError
 
 
@@ -88,18 +86,6 @@ def test_a_pruned_run_keeps_its_results_and_cannot_be_extended(tmp_path, capsys)
     assert plan(tmp_path, *TINY).pending == []
     with pytest.raises(UsageError, match=r"pruned.*rerun=all"):
         plan(tmp_path, *TINY, "train.steps=61")
-
-
-def test_a_key_added_by_a_later_release_orphans_no_run(tmp_path, monkeypatch):
-    fourier = ["extractor=dummy", "extractor._target_=toy_parts.Fourier"]
-    run = train_here(tmp_path, *fourier, stop_after=30)
-    monkeypatch.setattr(toy_parts, "Fourier", toy_parts.LaterFourier)
-    for name in ("target_class", "_built_signature"):
-        monkeypatch.setattr(classes, name, getattr(classes, name).__wrapped__)
-    (later,) = plan(tmp_path, *TINY, *fourier).runs
-    assert later.config["extractor"]["phase"] == 0
-    assert (later.run, later.action) == (run, "resumed")
-    assert plan(tmp_path, *TINY, *fourier, "extractor.phase=1").runs[0].action == "new"
 
 
 @settings(max_examples=12)

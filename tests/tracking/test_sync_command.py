@@ -31,7 +31,7 @@ def test_a_sweep_arrives_whole_and_a_second_sync_adds_nothing(tmp_path, server, 
     assert logged(copy.history) == curve(30, 2)
     assert copy.fields["groupName"] == finished[0].arm
     assert copy.fields["displayName"] == "Pendulum-v1 extractor=ofenet seed=2"
-    assert copy.config.items() >= finished[1].config().items()
+    assert copy.config.items() >= finished[1].settings().items()
     assert (copy.summary["eval/return"], copy.summary["step"]) == (32, 30)
     assert server.runs[uid(diverged)].summary["reason"] == "non-finite loss"
 

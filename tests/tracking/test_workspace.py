@@ -15,7 +15,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # w
     from ofenet_exp.tracking.workspace import markdown_table
 
 FEWER_TASKS = {
-    "paper_redq": ["env=hopper,ant"],
+    "paper_redq": ["env=paper_hopper,paper_ant"],
     "paper_table": ["env=hopper"],
     "pybullet": ["env=hopper_bullet"],
 }

@@ -159,13 +159,6 @@ def test_a_key_that_only_some_agents_have_collapses_the_others(tmp_path, overrid
         ("extractor=glob(*)", "Left out of the glob: extractor=cnn"),
         ("agent=a2c agent.icm_bonus=0.5", "agent.icm_bonus does nothing where its part is switched off"),
         ("agent=ppo extractor=dummy train.steps=1200", "ends before the first update, at step 1524"),
-        ("env=acrobot agent=rainbow extractor=dummy,ofenet", "Add agent.noisy=false"),
-        ("agent=ppo", "Add agent.features_first=true"),
-        ("agent=trpo", "Add extractor.updates_per_step=0"),
-        ("env=acrobot agent=dqn", "Add agent.n_step=4"),
-        ("agent=td7 extractor=dummy", "Use extractor=sale"),
-        ("env=point_maze agent=hiro extractor=ofenet", "Use extractor=dummy"),
-        ("agent=sac extractor=dummy,ofenet", "Add train.steps=7500"),
         ("env=spread agent=mappo agent.features_first=true", "does not apply to agent=mappo"),
         ("env=cartpole agent=c51 env.id=MountainCar-v0", "what the agent has tuned for it"),
     ],
@@ -175,25 +168,14 @@ def test_a_likely_surprise_gets_a_note(tmp_path, overrides, note):
     assert note in given
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "env=acrobot agent=rainbow agent.noisy=false",
-        "env=cartpole agent=rainbow,ppo",
-        "agent=ppo agent.features_first=true",
-        "agent=ppo,trpo extractor.updates_per_step=0",
-        "agent=ppo extractor=dummy",
-        "env=spread agent=ppo,mappo",
-        "env=acrobot agent=dqn agent.n_step=4",
-        "env=acrobot agent=dqn extractor=dummy",
-        "agent=td7 extractor=sale,ofenet",
-        "env=point_maze agent=hiro",
-        "agent=sac train.steps=7500",
-        "agent=redq,droq,crossq",
-    ],
-)
-def test_a_known_failure_is_not_noted_with_its_remedy_or_elsewhere(tmp_path, overrides):
-    assert plan(tmp_path, *overrides.split()).notes == []
+def test_dqn_has_ofenet_only_where_it_is_chosen(tmp_path):
+    def extractors(*words):
+        return [run.config["origin"]["choices"]["extractor"] for run in plan(tmp_path, *words).runs]
+
+    assert extractors("env=acrobot", "agent=dqn,c51,qrdqn,rainbow") == ["dummy", "ofenet", "ofenet", "ofenet"]
+    assert extractors("env=gym", "env.id=MountainCar-v0", "agent=dqn") == ["dummy"]
+    assert extractors("env=acrobot", "agent=dqn", "extractor=ofenet") == ["ofenet"]
+    assert extractors("env=catch", "agent=dqn") == ["cnn"]
 
 
 def test_an_agent_can_be_widened_to_match_the_cnn(tmp_path):

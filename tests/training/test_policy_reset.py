@@ -1,4 +1,4 @@
-"""A policy that remembers is told when an episode begins, and another `reset` is left alone."""
+"""A policy that remembers is told when an episode begins."""
 
 import pytest
 import torch
@@ -9,6 +9,7 @@ from ofenet_exp import load_policy
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.cli import main
 from ofenet_exp.envs.episodes import Stream, derive_seed
+from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Inherited, Policy
 from ofenet_exp.nets.deterministic import DeterministicPolicy
 from ofenet_exp.training.policy_file import read_policy
@@ -87,10 +88,19 @@ class Gated(Plain):
         return self.reset(self.bias + 0)
 
 
-@pytest.mark.parametrize("kind", [Plain, Reinitialising, WithArguments, Gated])
-def test_a_reset_that_means_something_else_is_not_called(run, kind):
+def playing(run, kind):
     own = {"policy": {"class": f"{__name__}.{kind.__name__}", "arguments": {}}}
     policy = SavedPolicy(read_policy(run.policy_path)[0] | own, allow=[kind])
     policy.network.load_state_dict({"bias": torch.tensor([[0.25]])})
-    policy.reset()
-    assert policy([1, 0, 0]) == 0.5
+    return policy
+
+
+@pytest.mark.parametrize("kind", [Plain, Gated])
+def test_a_policy_needs_no_reset_and_may_have_a_layer_of_that_name(run, kind):
+    assert playing(run, kind)([1, 0, 0]) == 0.5
+
+
+@pytest.mark.parametrize("kind", [Reinitialising, WithArguments])
+def test_a_reset_that_cannot_begin_an_episode_is_refused(run, kind):
+    with pytest.raises(UsageError, match=f"{kind.__name__}.reset .* another name"):
+        playing(run, kind)([1, 0, 0])

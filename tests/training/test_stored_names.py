@@ -19,7 +19,9 @@ BEFORE, AFTER = parts("Counting", "Fourier"), parts("RenamedCounting", "RenamedF
 @pytest.mark.parametrize(("first", "then"), [(BEFORE, AFTER), (AFTER, BEFORE)])
 def test_a_run_is_found_and_extended_under_the_other_name(tmp_path, first, then):
     run = train_here(tmp_path, *first, "train.steps=40", sizes=SIZES)
-    assert train_here(tmp_path, *then, sizes=SIZES) == run
+    with pytest.raises(UsageError, match="edits=harmless"):
+        plan(tmp_path, *SIZES, *then)
+    assert train_here(tmp_path, *then, "edits=harmless", sizes=SIZES) == run
     assert_same_run(run, train_here(tmp_path / "twin", *first, sizes=SIZES))
 
 

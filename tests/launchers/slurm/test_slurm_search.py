@@ -3,13 +3,13 @@
 import sys
 
 import pytest
-from ofenet_exp.sweep.search.relay import next_round_command
 from searching import BOWL, X, outputs, search
 from slurm_support import await_empty_queue, job_logs, queue, quoted
 from support import assert_same_run
 
 from ofenet_exp import cli
 from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.sweep.job import next_round_command
 from ofenet_exp.sweep.search import next_round
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm"), pytest.mark.usefixtures("cluster")]

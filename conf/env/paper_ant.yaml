@@ -1,0 +1,2 @@
+defaults: [ant, _self_]
+id: Ant-v4

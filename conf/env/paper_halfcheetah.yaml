@@ -1,0 +1,2 @@
+defaults: [halfcheetah, _self_]
+id: HalfCheetah-v4

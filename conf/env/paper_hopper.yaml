@@ -1,0 +1,2 @@
+defaults: [hopper, _self_]
+id: Hopper-v4

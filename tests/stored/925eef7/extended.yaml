@@ -1,0 +1,23 @@
+# By the end of each arm's name: what that release reached when it extended the run to 80 steps.
+0955bd83c9: {eval/return: -24.5925, loss/critic: 0.593981}
+0e437ba390: {eval/return: -137.32, loss/critic: 0.30027}
+1891d80dd9: {eval/return: -17.0, loss/critic: 0.333768}
+1d63c863dc: {eval/return: -136.65, loss/critic: 0.170123}
+2ca025e141: {eval/return: -136.8, loss/critic: 404.754}
+2ca7f21bc2: {eval/return: -142.925, loss/critic: 6.5928}
+2d7580e028: {eval/return: -140.026, loss/critic: 52.3752}
+4a0c372aad: {eval/return: -137.685, loss/critic: 0.268128}
+4bade5f257: {eval/return: -137.143, loss/critic: 0.135917}
+5fefb5f4a2: {eval/return: -138.315, loss/critic: 58.714}
+7666e762a2: {eval/return: -138.18, loss/critic: 6.60276}
+827d22af85: {eval/return: -138.852, loss/critic: 91.2543}
+8a324cfbaf: {eval/return: -117.259, loss/critic: 218.477}
+9915b131ca: {eval/return: -138.589, loss/critic: 0.414143}
+a768c9d5fb: {eval/return: 0.0, loss/critic: 0.0444109}
+c411dba31b: {eval/return: -18.7692, loss/critic: 0.346381}
+d488cec8f3: {eval/return: -130.583, loss/critic: 0.315166}
+d622160463: {eval/return: 10.0, loss/critic: 0.0917028}
+e389f2d374: {eval/return: -8.86908, loss/critic: 0.0862247}
+ea880adfd9: {eval/return: -16.376, loss/critic: 0.201795}
+edec8dd0c9: {eval/return: -146.137, loss/critic: 0.0810463}
+ffca175c3a: {eval/return: -17.0, loss/critic: 0.0651904}

@@ -1,0 +1,128 @@
+"""What a user's class keeps in plain attributes is checkpointed, or named."""
+
+import collections
+import dataclasses
+import enum
+import itertools
+import logging
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.wrappers.utils import RunningMeanStd
+from parts import make_setup
+from torch import nn
+
+from ofenet_exp import load_policy
+from ofenet_exp.buffers.replay import ReplayBuffer
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Transition
+from ofenet_exp.runs.folder import find_runs
+from ofenet_exp.training.plain_state import PlainState
+
+Step = collections.namedtuple("Step", "obs reward")
+
+
+class Phase(enum.Enum):
+    EARLY, LATE = 1, 2
+
+
+@dataclasses.dataclass
+class Note:
+    total: float = 0.0
+
+
+class Keeper(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(2, 1)
+        self.count, self.phase, self.best = 0, Phase.EARLY, -float("inf")
+        self.table = np.zeros(4)
+        self.view, self.trace = self.table[:2], torch.zeros(2)
+        self.memory, self.visits = collections.deque(maxlen=3), collections.defaultdict(lambda: 5)
+        self.episodes, self.statistics = [], RunningMeanStd(shape=(2,))
+        self.generators = [np.random.default_rng(1), random.Random(2), torch.Generator().manual_seed(3)]
+        self.parts, self.activation = {"layer": self.layer}, lambda x: x + 1
+        self.log, self.lock, self.device = logging.getLogger(), threading.Lock(), torch.device("cpu")
+
+    def step(self):
+        self.count += 1
+        draws = [self.generators[0].random(), self.generators[1].random()]
+        draws.append(torch.rand(1, generator=self.generators[2]).item())
+        if self.count % 2:
+            self.episode = []
+            self.episodes.append(self.episode)
+        self.episode.append(Note(sum(draws)))
+        self.phase, self.best = Phase.LATE, np.float32(max(self.best, draws[0]))
+        self.table += draws[1]
+        self.trace = self.trace + self.activation(draws[2])
+        self.memory.append(Step(np.float16(draws), {self.count}))
+        self.visits[self.count % 2, b"key"] += 1
+        self.statistics.update(np.array([draws[:2]]))
+        self.parts[f"loss{self.count}"] = self.trace.bfloat16()
+
+    def summary(self):
+        held = [self.count, self.phase, self.best, self.view, self.trace, self.memory, dict(self.visits)]
+        return repr(
+            [*held, self.episodes, self.statistics.var, self.parts, self.parts["layer"] is self.layer]
+        )
+
+
+def test_a_restored_object_goes_on_as_one_that_never_stopped():
+    straight, resumed = Keeper(), Keeper()
+    state = PlainState(straight)
+    assert state.changes() is None
+    for _ in range(3):
+        straight.step()
+    PlainState(resumed).apply(state.changes(), torch.device("cpu"))
+    for keeper in (straight, resumed) * 3:
+        keeper.step()
+    assert resumed.summary() == straight.summary()
+
+
+@pytest.mark.parametrize("unkeepable", [itertools.count(), (n for n in range(9)), lambda: 1, nn.ReLU()])
+def test_what_cannot_be_kept_is_named_and_can_be_left_out(unkeepable):
+    state = PlainState(keeper := Keeper())
+    keeper.schedule = [unkeepable]
+    with pytest.raises(UsageError, match=r'Keeper.schedule holds a .* not_checkpointed = \("schedule",\)'):
+        state.changes()
+    keeper.not_checkpointed = ("schedule", "not_checkpointed")
+    assert state.changes() is None
+
+
+def test_an_iterator_that_the_constructor_made_is_named():
+    keeper = Keeper()
+    keeper.ticks = (n for n in range(9))
+    with pytest.raises(UsageError, match=r"Keeper\.ticks"):
+        PlainState(keeper).changes()
+
+
+def test_an_extended_run_goes_on_counting(levels):
+    levels.edit("steady.py", "data += self.drift", "data.fill_(self.age / 100)")
+    levels.launch("agent=steady train.steps=40")
+    levels.launch("agent=steady train.steps=80")
+    assert levels.scores() == [[4]]
+
+
+def test_evaluation_and_the_saved_policy_see_what_training_put_in_a_policys_attribute(levels):
+    levels.edit(
+        "steady.py", "        self.level = torch", "        self.shift = 0.0\n        self.level = torch"
+    )
+    levels.edit("steady.py", "self.level.expand", "(self.level + self.shift).expand")
+    levels.edit("steady.py", "self.policy.level.data += self.drift", "self.policy.shift += 0.01")
+    levels.launch("agent=steady")
+    assert levels.scores() == [[1]]
+    (run,) = find_runs(levels.sweep())
+    assert "mean return 1.00" in levels.ofenet(f"eval {run.path} --allow steady.Dial")
+    with pytest.raises(UsageError, match="If you trust it"):
+        load_policy(run.path)
+
+
+def test_a_buffer_holds_its_size_however_short_the_run():
+    buffer, row = ReplayBuffer(make_setup(max_transitions=50), size=200), np.zeros((1, 3))
+    for _ in range(250):
+        buffer.add(Transition(row, row[:, :2], row[:, 0], row, row[:, 0], row[:, 0], row[:, 0]))
+    assert len(buffer) == 200
+    assert ReplayBuffer(make_setup(), size=10**15).capacity < 10**15  # memory is the only other limit
