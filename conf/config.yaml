@@ -25,6 +25,7 @@ train:
   random_steps: ${env.preset.random_steps}
   eval_every: ${env.preset.eval_every}
   eval_episodes: 10
+  eval_actions: deterministic
   log_every: ${env.preset.log_every}
   checkpoint_every: ${env.preset.checkpoint_every}
 
@@ -41,6 +42,9 @@ env:
   kwargs: {}
   eval_kwargs: {}
   wrappers: []
+  train_wrappers: []
+  success: last
+  replace_limit: auto
   action_repeat: 1
   action_masks: auto
   isolation: auto

@@ -1,7 +1,12 @@
 """The errors that users see without a traceback."""
 
 import difflib
+import os
+import re
+import traceback
 from collections.abc import Iterable
+
+_NOT_THE_USERS = re.compile(rf"^<|/(site|dist)-packages/|^{re.escape(os.path.dirname(__file__))}/")
 
 
 class UsageError(ValueError):
@@ -18,6 +23,18 @@ class TaskFailed(UsageError):
 
 class Diverged(ArithmeticError):
     """A quantity stopped being finite; the message names it."""
+
+
+def where_raised(error: BaseException) -> str:
+    """The innermost line of the user's own code that it passed, in parentheses; or nothing."""
+    frames = traceback.extract_tb(error.__traceback__)
+    library = os.path.dirname(os.__file__)
+    own = [f for f in frames if not (_NOT_THE_USERS.search(f.filename) or f.filename.startswith(library))]
+    return f" (at {own[-1].filename}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+
+
+def described(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}{where_raised(error)}"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -47,6 +47,7 @@ class Spaces:
     masked: bool = False  # whether an observation ends in `action_size` entries, 1 for each allowed choice
     # Without images, the keys of a Dict observation, with where each one's entries start and stop.
     parts: tuple[tuple[str, int, int], ...] = field(default=(), compare=False)
+    brightest: tuple[int, ...] = field(default=(), compare=False)  # each channel's bound, unless all are 255
 
     @property
     def pixels(self) -> int:
@@ -168,6 +169,11 @@ class Extractor(_Configurable):
         """How many images it sees at a time; None if it reads vectors."""
         return settings.get("frame_stack", 1) if cls.reads_images else None
 
+    @staticmethod
+    def channel_order(settings: Settings) -> str | None:
+        """Where a task's images have their channels. None is for the shorter of the two outer axes."""
+        return order if (order := settings.get("channels")) in ("auto", "first", "last") else None
+
     @classmethod
     def keeps_learning(cls, settings: Settings) -> bool:
         """Whether its own loss moves its features after pretraining."""
@@ -210,7 +216,8 @@ class Policy(nn.Module):
     """Maps observations to deterministic actions. Loading calls `cls(extractor, **arguments)`.
 
     One that remembers anything within an episode defines `reset(self)`, which is called as each episode of
-    an evaluation begins. There is none here, since it would hide a user's layer of that name.
+    an evaluation begins. One that can draw its actions defines `sample(self, obs)`. Neither is here, since
+    it would hide a user's layer of that name.
     """
 
     def __init__(self, extractor: Extractor, **arguments: Any) -> None:

@@ -1,10 +1,10 @@
 defaults: [dqn, _self_]
 _target_: ofenet_exp.agents.c51.C51
 categorical: true
-# The atoms must span the discounted return.
+# The atoms span the discounted return. auto finds its range from the rewards.
 atoms: {_default_: 101, cartpole: 51, acrobot: 51, catch: 21, atari: 51}
-v_min: {_default_: -100.0, cartpole: 0.0, catch: 0.0, atari: -10.0}
-v_max: {_default_: 100.0, acrobot: 0.0, catch: 2.0, atari: 10.0}
+v_min: {_default_: auto, cartpole: 0.0, acrobot: -100.0, catch: 0.0, atari: -10.0}
+v_max: {_default_: auto, cartpole: 100.0, acrobot: 0.0, catch: 2.0, atari: 10.0}
 n_step: 1
 target_every: {cartpole: 100}
 reward_scale: 1.0

@@ -5,7 +5,7 @@ target_noise: 0.2
 target_noise_clip: 0.5
 exploration_noise: 0.1
 priority_exponent: 0.4
-saturation_cost: auto
+least_slope: auto
 checkpoints: {_default_: true, pendulum: false}  # there, a lucky start sets a record that no policy beats
 assessment_episodes: 20
 long_assessments_after: 750_000

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Policy, Transition
+from ofenet_exp.nets.later_buffers import add_later_buffer
 from ofenet_exp.nets.optimizer import Optimizer
 
 _RECORD_KEPT = 0.9  # when assessments grow longer, since the worst of more episodes is lower
+_LONG_EPISODE, _UNJUDGED_FOR = 1_000, 50  # updates: before it gives an episode up, and then between copies
 _UNBEATEN = 1e30  # finite, as all that a checkpoint holds
 
 
@@ -31,7 +33,8 @@ class Assessment(nn.Module):
     episodes: Tensor
     record: Tensor
     updates: Tensor
-    kept_at: Tensor
+    kept_at: Tensor  # how many updates `kept` has had
+    playing_at: Tensor
     is_long: Tensor
 
     def __init__(self, policy: Policy, most_episodes: int, long_after: int, graphed: bool) -> None:
@@ -42,6 +45,12 @@ class Assessment(nn.Module):
         scores = {"total": 0.0, "worst": _UNBEATEN, "record": -_UNBEATEN}
         for name, value in (flags | scores | {"episodes": 0, "updates": 0, "kept_at": 0}).items():
             self.register_buffer(name, torch.tensor(value))
+        add_later_buffer(self, "playing_at", torch.tensor(0), torch.tensor(0))
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether the kept policy has had under half of the updates, as after a lucky episode or none."""
+        return bool(2 * self.kept_at < self.updates)
 
     def act(self, obs: Tensor) -> Tensor:
         self.acted.fill_(True)
@@ -51,6 +60,8 @@ class Assessment(nn.Module):
         parts = transition.reward, transition.terminated | transition.truncated, transition.first
         reward, ended, first = (torch.as_tensor(part, device=self.total.device)[0] for part in parts)
         self.whole.copy_(self.acted.where(first, self.whole))
+        age = self.updates - self.playing_at
+        self.whole &= ended | (age <= self.playing_at.clamp(min=_LONG_EPISODE))  # it may never end
         self.total.masked_fill_(first, 0).add_(reward)
         counts = ended & self.whole
         self.episodes += counts
@@ -58,10 +69,11 @@ class Assessment(nn.Module):
         failed = self.worst < self.record
         passed = ~failed & (self.episodes >= torch.where(self.is_long, self._most_episodes, 1))
         self.record.copy_(self.worst.where(passed, self.record))
-        self.kept_at.copy_(self.updates.where(passed, self.kept_at))
+        self.kept_at.copy_(self.playing_at.where(passed, self.kept_at))
         self._copy_if(passed, self.kept, self.playing)
 
-        over = failed | passed | (ended & ~self.whole)
+        over = failed | passed | (~self.whole & (ended | (age >= _UNJUDGED_FOR)))
+        self.playing_at.copy_(self.updates.where(over, self.playing_at))
         self._copy_if(over, self.playing, learner)
         self.episodes.masked_fill_(over, 0)
         self.worst.masked_fill_(over, _UNBEATEN)

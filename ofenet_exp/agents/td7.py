@@ -33,9 +33,22 @@ from ofenet_exp.nets.embedded import BesideEmbedding, EmbeddedPolicy
 from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.targets import follow, frozen_copy
 
-# Beyond this output of the actor, the tanh passes under 7% of a gradient.
-SATURATED = 2.0
-_SATURATION_COST = 1e-3
+_LEAST_SLOPE = 0.1
+
+
+class _TanhThatLetsGo(torch.autograd.Function):
+    """A gradient that leads away from a bound passes at `least_slope` or more, so no action sticks there."""
+
+    @staticmethod
+    def forward(context: Any, output: Tensor, least_slope: float) -> Tensor:
+        context.save_for_backward(action := output.tanh())
+        context.least_slope = least_slope
+        return action
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (action,) = context.saved_tensors
+        return gradient * (1 - action.square()).maximum(context.least_slope * (gradient * action > 0)), None
 
 
 def _values(critics: nn.ModuleList, z_sa: Tensor) -> Tensor:
@@ -68,15 +81,15 @@ class TD7(OffPolicy):
         gamma: Fraction = 0.99,
         reward_scale: Rate = 1.0,
         normalize_features: bool = False,
-        saturation_cost: NotNegative | Literal["auto"] = "auto",
+        least_slope: Fraction | Literal["auto"] = "auto",
     ) -> None:
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.steps_per_cycle, self.target_every, self.batch_size = policy_delay, target_every, batch_size
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         self.exploration_noise, self.gamma, self.reward_scale = exploration_noise, gamma, reward_scale
-        usual_cost = 0.0 if extractor.holds_still else _SATURATION_COST
-        self.saturation_cost = usual_cost if saturation_cost == "auto" else saturation_cost
+        usual_slope = 0.0 if extractor.holds_still else _LEAST_SLOPE
+        self.least_slope = usual_slope if least_slope == "auto" else least_slope
 
         self.updates = Tally()
         normalized = normalized_span(setup, normalize_features)
@@ -110,16 +123,16 @@ class TD7(OffPolicy):
     @classmethod
     def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
         """With SALE it is the paper's agent."""
-        usual_cost = 0.0 if extractor.holds_still else _SATURATION_COST
-        return {"saturation_cost": usual_cost} if settings.get("saturation_cost") == "auto" else {}
+        usual_slope = 0.0 if extractor.holds_still else _LEAST_SLOPE
+        return {"least_slope": usual_slope} if settings.get("least_slope") == "auto" else {}
 
     def policy_to_evaluate(self) -> Policy:
-        return self.assessment.kept if self.assessment else self.policy
+        return self.assessment.kept if self.assessment and not self.assessment.has_lapsed else self.policy
 
     def diagnose(self, play: Play) -> Metrics:
-        return (
-            {"checkpoint/age": self.assessment.updates - self.assessment.kept_at} if self.assessment else {}
-        )
+        if not (assessment := self.assessment):
+            return {}
+        return {"checkpoint/age": 0 if assessment.has_lapsed else assessment.updates - assessment.kept_at}
 
     def act_on_device(self, obs: Tensor) -> Tensor:
         action = self.assessment.act(obs) if self.assessment else self.policy(obs)
@@ -174,11 +187,9 @@ class TD7(OffPolicy):
     def fit_actor(self, obs: Tensor) -> Tensor | float:
         with torch.no_grad():
             z = self.extractor.encode(obs)
-        output = self.policy.actor(z)
-        values = _values(self.critics, self.extractor.encode_action(z, output.tanh()))
-        # An actor that has run to a bound in every state gets no other gradient to bring it back.
-        saturation = F.softshrink(output, SATURATED).square().mean() * values.detach().abs().mean()
-        self.actor_optimizer.minimize(self.saturation_cost * saturation - values.mean())
+        action = _TanhThatLetsGo.apply(self.policy.actor(z), self.least_slope)
+        values = _values(self.critics, self.extractor.encode_action(z, action))
+        self.actor_optimizer.minimize(-values.mean())
         return -values.detach().mean()
 
     def renew_targets(self) -> None:

@@ -21,7 +21,7 @@ from ofenet_exp.runs.arms import members
 from ofenet_exp.runs.code_versions import differences
 from ofenet_exp.runs.folder import Config, Run, Status, find_runs
 from ofenet_exp.runs.identity import flatten
-from ofenet_exp.runs.metrics import Row
+from ofenet_exp.runs.metrics import ZERO_IF_ABSENT, Row
 from ofenet_exp.runs.search_record import roles_among
 from ofenet_exp.text import counted
 
@@ -56,7 +56,8 @@ def load_metrics(*paths: AnyPath) -> pd.DataFrame:
         for run, read in sound.items()
         if len(read.metrics)
     ]
-    return _led_by(("path", "step"), pd.concat(tables, ignore_index=True) if tables else pd.DataFrame())
+    table = _led_by(("path", "step"), pd.concat(tables, ignore_index=True) if tables else pd.DataFrame())
+    return _with_zeros(table, sound)
 
 
 def table_of_runs(runs: Sequence[Run]) -> pd.DataFrame:
@@ -78,7 +79,7 @@ def table_of_runs(runs: Sequence[Run]) -> pd.DataFrame:
         row |= {"reason": status.get("reason"), "notes": " ".join(status.get("notes", ())) or None}
         metrics = {f"metrics.{name}" if name in taken else name: value for name, value in last.items()}
         rows.append(row | search | settings[run] | metrics)
-    return _led_by(_OWN_COLUMNS, pd.DataFrame(rows))
+    return _with_zeros(_led_by(_OWN_COLUMNS, pd.DataFrame(rows)), sound)
 
 
 def _find(paths: Sequence[AnyPath]) -> list[Run]:
@@ -113,9 +114,23 @@ def _configs_and_statuses(sound: dict[Run, _Sound]) -> tuple[dict[Run, Config], 
 
 def _last_values(rows: list[Row]) -> Row:
     last: Row = {}
+    of_evaluations: set[str] = set()
     for row in rows:
+        if "eval/return" in row:  # what this evaluation lacks has no earlier one's value
+            last = {name: value for name, value in last.items() if name not in of_evaluations}
+            last |= {name: 0.0 for name in ZERO_IF_ABSENT if name in of_evaluations}
+            of_evaluations.update(row)
         last |= row
     return last
+
+
+def _with_zeros(table: pd.DataFrame, sound: dict[Run, _Sound]) -> pd.DataFrame:
+    """In the evaluations that lack a sparse metric, where some run on their task has logged it."""
+    for name in (name for name in ZERO_IF_ABSENT if name in table and "eval/return" in table):
+        tasks = table["path"].map({str(run.path): read.config["env"]["id"] for run, read in sound.items()})
+        known = tasks.isin(tasks[table[name].notna()]) & table["eval/return"].notna()
+        table.loc[known & table[name].isna(), name] = 0.0
+    return table
 
 
 def _settings(config: Config) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import statistics
 import sys
 from pathlib import Path
 
@@ -51,10 +50,8 @@ def _task(policy: SavedPolicy, path: Path, allowed: list[str]) -> Task:
 def _fits(policy: SavedPolicy, env: Instance) -> bool:
     facts, codec = env.facts(), policy.codec
     try:
-        return (
-            codec_of(facts.observation_space, facts.action_space, codec.frames, codec.spaces.masked).spaces
-            == codec.spaces
-        )
+        reading = codec.frames, codec.spaces.masked, codec.channels
+        return codec_of(facts.observation_space, facts.action_space, *reading).spaces == codec.spaces
     except NoImages:
         return False
 
@@ -92,6 +89,7 @@ def run(args: argparse.Namespace) -> int:
         if not _fits(policy, env):
             raise UsageError(f"{task.id} no longer has the spaces that this policy was trained on.")
         evaluator, episodes = Evaluator(env, policy.codec, seed, lambda: None), []
+        evaluator.shares_instance = policy.description.get("shares_instance", False)
         try:
             for episode in evaluator.played(policy.act, count, policy.reset):
                 episodes.append(episode)
@@ -101,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
             print(f"error: episode {len(episodes) + 1} gave a non-finite {quantity}.", file=sys.stderr)
             return 1
     row = scores(episodes)
-    spread = f", std {statistics.stdev(e.total_reward for e in episodes):.2f}" if count > 1 else ""
+    spread = f", std {row['eval/return_std']:.2f}" if count > 1 else ""
     print(
         f"mean return {row['eval/return']:.2f}{spread} over {counted(count, 'episode')} of "
         f"{printable(task.id)}, with the policy of step {policy.description['step']}"

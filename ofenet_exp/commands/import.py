@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "std, sem or ci95, in place of the seed and the return. Flags say whatever the file does not."
     )
     add = parser.add_argument
-    files = "a long or wide CSV, an export of wandb or TensorBoard, a monitor.csv or an evaluations.npz"
+    files = "CSV, JSON or JSON Lines, also gzipped; a TensorBoard event file; an evaluations.npz; a .npy"
     add("paths", nargs="+", type=Path, metavar="FILE", help=files)
     add(
         "--out", type=Path, required=True, metavar="SCORES.csv", help="the file to write, for `ofenet report`"
@@ -28,7 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, action="append", default=[], metavar=f"{form},...", help=summary)
     add("--wide", metavar="PATTERN", help="the titles of the columns of returns, as in '{method}_s{seed}'")
     add("--from-path", metavar="PATTERN", help="what the paths end in, as in '{method}/{env}.csv'")
-    add("--every", type=count_flag, metavar="N", help="average each N steps, as for training episodes")
+    every = "average each N steps, as for training episodes; for a .npy, the steps between its evaluations"
+    add("--every", type=count_flag, metavar="N", help=every)
+    add("--first-step", type=count_flag, default=0, metavar="N", help="that of a .npy's first evaluation")
+    add("--over", default="", metavar="COLUMN,...", help="average the rows that differ in these columns")
 
 
 def _pairs(flag: str, words: list[str]) -> list[tuple[str, str]]:
@@ -59,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     for column, value in _pairs("--where", args.where):
         where.setdefault(column, []).append(value)
     columns, values = _once_each("--columns", args.columns), _once_each("--set", args.set)
-    said = Mappings(columns, where, values, args.wide, args.from_path)
+    over = [name.strip().lower() for name in args.over.split(",") if name.strip()]
+    said = Mappings(columns, where, values, args.wide, args.from_path, over, args.first_step)
     (header, *rows), notes = import_results(args.paths, args.out, said, args.every)
     notes = [f"note: {text.printable(note)}" for note in notes]
     print_lines([text.table(header, rows), *notes, f"Wrote {text.printable(str(args.out))}"])

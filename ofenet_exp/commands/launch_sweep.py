@@ -47,13 +47,16 @@ def _cost(plan: Plan, launcher: Any) -> str:
     except NoEstimate as reason:
         return f"No estimate: {reason}"
     seconds = iter(cost.seconds)
-    wall = sum(wall_seconds([next(seconds) for _ in batch], at_once) for batch in batches)
+    # Processes take turns on a GPU, so only different GPUs save time.
+    lanes = launcher.gpus_at_once(plan) if cost.on_gpu and hasattr(launcher, "gpus_at_once") else at_once
+    wall = sum(wall_seconds([next(seconds) for _ in batch], lanes) for batch in batches)
+    turns = f", which take turns on {counted(lanes, 'GPU')}; CUDA's MPS may be quicker" * (lanes < at_once)
     others = "\n  The others are taken to cost what the most similar timed one does."
     return (
         f"Estimate, from timing {cost.timed} of {counted(cost.workloads, 'workload')} on this "
         f"{'GPU' if cost.on_gpu else 'CPU'}:\n"
         f"  time    {duration(sum(cost.seconds))} in all, {duration(max(cost.seconds))} for the longest run; "
-        f"about {duration(wall)} with {at_once} at once\n"
+        f"about {duration(wall)} with {at_once} at once{turns}\n"
         f"  memory  {size(cost.memory_bytes)} for the largest run\n"
         f"  disk    {size(cost.disk_bytes)}{others * (cost.timed < cost.workloads)}"
     )

@@ -95,10 +95,7 @@ def _success(snapshots: list[Snapshot], step: str) -> str:
         and snapshot.status.get("return") is not None
         and str(snapshot.status["step"]) == step
     ]
-    if not (rates := [row["eval/success"] for row in closing if "eval/success" in row]):
-        return ""
-    of_some = f" ({len(rates)} of {len(closing)} seeds)" * (len(rates) < len(closing))
-    return f"{statistics.fmean(rates):.2f}{of_some}"
+    return f"{statistics.fmean(row.get('eval/success', 0) for row in closing):.2f}" if closing else ""
 
 
 def _notes(snapshots: list[Snapshot]) -> str:
@@ -111,12 +108,12 @@ def _notes(snapshots: list[Snapshot]) -> str:
 
 def _scores(snapshots: list[Snapshot], names: Mapping[Run, Names]) -> list[list[str]]:
     """The header and the rows of one task's final scores, without the columns that nothing fills."""
-    rows = []
+    rows, has_success = [], any("eval/success" in row for snapshot in snapshots for row in snapshot.rows)
     for arm in dict.fromkeys(names[snapshot.run].group for snapshot in snapshots):
         seeds = [snapshot for snapshot in snapshots if names[snapshot.run].group == arm]
         statuses = {seed.run: seed.status for seed in seeds}
         for row in tables.arm_rows(statuses, {run: names[run].arm for run in statuses}):
-            rows.append([*row, _success(seeds, step=row[1]), _notes(seeds), arm])
+            rows.append([*row, _success(seeds, step=row[1]) * has_success, _notes(seeds), arm])
     header = [*tables.ARM_HEADER, "mean final success", "notes", "group"]
     filled = [index for index in range(len(header)) if any(row[index] for row in rows)]
     return [[row[index] for index in filled] for row in (header, *rows)]

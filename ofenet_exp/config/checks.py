@@ -1,6 +1,7 @@
 """Step 3, resolve and check: from a draft to the settings that a run freezes, or to all that is wrong."""
 
 import functools
+import inspect
 import json
 import os
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import MOST_BYTES, Checked
 from ofenet_exp.config.classes import (
     SECTIONS,
+    STOCK_OPTIMIZERS,
     class_of,
     section_signature,
     stored_names,
@@ -31,10 +33,8 @@ from ofenet_exp.runs.identity import GROUPS, flatten
 from ofenet_exp.runs.older_runs import with_present_paths
 from ofenet_exp.teams import extractors_spaces
 from ofenet_exp.training import pretrained
-from ofenet_exp.training.assemble import blueprint_of, part_of
+from ofenet_exp.training.assemble import blueprint_of, never_learns, part_of
 from ofenet_exp.training.policy_file import policy_path, read_policy_of
-
-_STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
 
 
 class Checker:
@@ -61,13 +61,16 @@ class Checker:
         assert spaces is not None
         if problem := Checked(config, spaces).memory_problem(MOST_BYTES, "the limit for a run"):
             raise UsageError(problem)
-        _note_a_run_that_never_learns(config, run)
+        run.notes += filter(None, [never_learns(config)])
+        if config["train"]["eval_actions"] == "sampled":
+            _check_that_it_can_sample(config, spaces, draft.choices.get("agent"))
         if source is not None:
             _link_pretrained(str(source), config, spaces, run)
-        self.notes += [note for note in run.notes if note not in self.notes]
+        self.notes += [note for note in (*run.notes, *run.lasting_notes) if note not in self.notes]
         typed = [key for key in draft.typed if dotted_keys.has(config, key)]
         origin: dict[str, Any] = {"choices": dict(draft.choices), "typed": typed, "workdir": os.getcwd()}
         optional: dict[str, Any] = {"study": dict(draft.study), "stored_names": stored_names(config)}
+        optional["notes"] = run.lasting_notes
         config["origin"] = origin | {key: value for key, value in optional.items() if value}
         if to_match is not None:
             self._widen(draft, to_match, config, spaces)
@@ -79,8 +82,9 @@ class Checker:
         """Each class judges its own settings, once their types are right."""
         sound = [name for name in ("agent", "extractor", "optim", "launcher") if _is_sound(name, config, run)]
         extractor: Any = class_of("extractor", config) if "extractor" in sound else None
-        frames = extractor and extractor.frames_read(config["extractor"])
-        spaces = self._pairing.check(config, frames, run) if {"id", "kwargs"} <= set(config["env"]) else None
+        spaces = (
+            self._pairing.check(config, extractor, run) if {"id", "kwargs"} <= set(config["env"]) else None
+        )
         for name in ("agent", "extractor"):
             if spaces and name in sound:
                 _check_and_resolve(name, config, spaces, run)
@@ -102,7 +106,7 @@ class Checker:
         defaults, given = section_signature("optim", section).defaults, part_of(section).settings
         unusual = any(given[key] != defaults.get(key) for key in given if key not in OPTIMIZER_TYPES)
         # Building a torch optimiser takes seconds, so the usual ones are judged by their settings' types.
-        doubtful = unusual or section["_target_"] not in _STOCK_OPTIMIZERS
+        doubtful = unusual or section["_target_"] not in STOCK_OPTIMIZERS
         if doubtful and (error := self._try_optimizer(json.dumps(section))):
             run.refuse("optim._target_", section["_target_"], f"a trial step raised {error}. Check optim.*.")
 
@@ -132,10 +136,10 @@ def drop_adams_options(settings: dotted_keys.Tree, draft: Draft) -> None:
 def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
     """A preset has acted once the references are resolved, and is not stored."""
     run.check_preset(preset := settings["env"].pop("preset", {}))
-    if "env.id" in run.draft.typed and preset.get("small_task"):
-        run.notes.append(
+    if "env.id" in run.draft.typed and preset.get("small_task") and "env" in run.draft.chosen:
+        run.lasting_notes.append(
             f"env.id keeps the small networks and budget of env={run.draft.choices.get('env')}, and what the "
-            "agent has tuned for it. For the papers' sizes, add env=gym, or choose a task with env=."
+            "agent has tuned for it. For the papers' sizes, choose env=gym."
         )
     drop_adams_options(settings, run.draft)
     config = run.check_top_level(settings)
@@ -153,7 +157,7 @@ def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
     for kwargs in (config["env"].get(name, {}) for name in ("kwargs", "eval_kwargs")):
         if isinstance(limit := kwargs.get("max_episode_steps"), float) and limit.is_integer():
             kwargs["max_episode_steps"] = int(limit)
-    run.notes += [
+    run.lasting_notes += [
         f"{key}=None is the text 'None', which Python takes for true. For Python's None, write null."
         for name in ("env", "agent", "extractor", "optim")
         for key, value in flatten(config.get(name, {}), f"{name}.").items()
@@ -193,13 +197,13 @@ def _settle(name: str, resolved: dict[str, Any], config: Config, run: KeyChecker
     config[name].update(resolved)
 
 
-def _note_a_run_that_never_learns(config: Config, run: KeyChecker) -> None:
-    steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
-    collected = class_of("agent", config).steps_before_learning(config["agent"], config["env"]["num_envs"])
-    if steps <= random_steps:
-        run.notes.append(f"train.steps={steps} ends within the {random_steps} random steps: no agent learns.")
-    elif steps < (first_update := random_steps + collected):
-        run.notes.append(f"train.steps={steps} ends before the first update, at step {first_update}.")
+def _check_that_it_can_sample(config: Config, spaces: Spaces, choice: str | None) -> None:
+    policy = blueprint_of(config, spaces, torch.device("cpu")).build().policy
+    if not inspect.ismethod(getattr(policy, "sample", None)):
+        raise UsageError(
+            f"train.eval_actions=sampled: the policy of agent={choice} has no distribution to draw from. "
+            "Leave the key out, or give a policy of your own a method sample(obs)."
+        )
 
 
 def _link_pretrained(source: str, config: Config, spaces: Spaces, run: KeyChecker) -> None:

@@ -10,7 +10,7 @@ import torch
 
 from ofenet_exp.config.schema import OPTIMIZER_TYPES, PLAIN_SECTIONS
 from ofenet_exp.config.signatures import Signature, signature_of, spelled
-from ofenet_exp.errors import UsageError
+from ofenet_exp.errors import UsageError, described
 from ofenet_exp.interfaces import Agent, Extractor
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.older_runs import older_values
@@ -25,6 +25,17 @@ BUILT: dict[str, tuple[type, int]] = {
 }
 SECTIONS = (*PLAIN_SECTIONS, *BUILT)
 _OPTIMIZER_PLUMBING = ("foreach", "fused", "capturable", "differentiable")
+STOCK_OPTIMIZERS = tuple(f"torch.optim.{name}" for name in ("Adam", "AdamW", "RMSprop", "SGD"))
+# An argument that a later torch adds is part of a run only if it is given, so an upgrade makes no new arm.
+_STOCK_ARGUMENTS = {
+    *OPTIMIZER_TYPES,
+    "amsgrad",
+    "maximize",
+    "decoupled_weight_decay",
+    "centered",
+    "dampening",
+    "nesterov",
+}
 
 
 @functools.cache
@@ -33,7 +44,7 @@ def target_class(group: str, path: str) -> Any:
         found = pkgutil.resolve_name(path)
     except Exception as error:
         raise UsageError(
-            f"{group}._target_={path}: importing it raised {type(error).__name__}: {error}. "
+            f"{group}._target_={path}: importing it raised {described(error)}. "
             "Give module.Class, with the module installed or in the working folder."
         ) from None
     base = BUILT[group][0]
@@ -56,7 +67,8 @@ def _built_signature(group: str, path: str) -> Signature:
         from_torch = path.startswith("torch.optim.") and "Adafactor" not in path
         known = OPTIMIZER_TYPES if from_torch else {"lr": OPTIMIZER_TYPES["lr"]}
         types = {key: known.get(key, bool if isinstance(defaults.get(key), bool) else Any) for key in types}
-        defaults = {key: value for key, value in defaults.items() if key not in _OPTIMIZER_PLUMBING}
+        stock = _STOCK_ARGUMENTS if path in STOCK_OPTIMIZERS else defaults
+        defaults = {key: v for key, v in defaults.items() if key in stock and key not in _OPTIMIZER_PLUMBING}
     defaults = {key: spelled(value, types[key]) for key, value in defaults.items()}
     return dataclasses.replace(signature, types=types, defaults=defaults)
 

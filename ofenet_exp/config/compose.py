@@ -50,6 +50,7 @@ class Composer:
         self.options = functools.cache(self._options)
         self._load = functools.cache(self._load_from_files)
         self.compose: Callable[[tuple[str, ...]], Composed] = functools.cache(self._compose)
+        self._chosen = functools.cache(self._chosen_groups)
         self.keys_of_any_choice = functools.cache(self._keys_of_any_choice)
 
     def _options(self, key: str) -> list[str]:
@@ -60,11 +61,23 @@ class Composer:
         if not isinstance(settings.get("env"), dict):
             return Composed(settings, choices)
         general = apply_presets(settings, choices, self.options("env"), self._preset_of)
-        if preferred := preferred_choices(settings["env"]["preset"], choices):
-            chosen = self.loader.compute_defaults_list(self._name, list(selections), RunMode.RUN).overrides
-            if free := [group for group in preferred if group not in chosen.override_choices]:
-                return self.compose((*selections, *(f"{group}='{preferred[group]}'" for group in free)))
+        preferred = preferred_choices(settings["env"]["preset"], choices)
+        if free := [group for group in preferred if group not in self._chosen(selections)]:
+            return self.compose((*selections, *(f"{group}='{preferred[group]}'" for group in free)))
         return Composed(settings, choices, general)
+
+    def _chosen_groups(self, selections: tuple[str, ...]) -> set[str]:
+        """Those that the command or an experiment has chosen."""
+        defaults = self.loader.compute_defaults_list(self._name, list(selections), RunMode.RUN)
+        return set(defaults.overrides.override_choices)
+
+    def for_another_task(self, selections: tuple[str, ...], env_id: Any) -> tuple[str, ...]:
+        """A typed id takes the general sizes, and not those of a small task that nobody chose."""
+        env = self.compose(selections).settings.get("env")
+        is_another = isinstance(env, dict) and env["preset"].get("small_task") and env.get("id") != env_id
+        return (
+            (*selections, "env=gym") if is_another and "env" not in self._chosen(selections) else selections
+        )
 
     def _preset_of(self, task: str) -> Tree:
         return self._load((f"env='{task}'",))[0]["env"]["preset"]

@@ -31,6 +31,7 @@ class Draft:
     undeclared: list[str] = field(default_factory=list)  # typed without a plus, but in no chosen file
     general: Mapping[str, Any] = field(default_factory=dict)  # as in `Composed`
     chosen: frozenset[str] = frozenset()  # the groups that were typed
+    is_stored: bool = False  # whether these are a stored run's settings
 
 
 def merge_axes(
@@ -91,9 +92,10 @@ def _read_study(composer: Composer, typed: list[Axis], edits: list[Axis]) -> Stu
 
 
 def draft_of(composer: Composer, point: Point, place: dict[str, str], problems: list[str]) -> Draft:
-    composed, choices, general = composer.compose(
-        tuple(axis.selection(name) for axis, name in point if axis.chooses)
-    )
+    selections = tuple(axis.selection(name) for axis, name in point if axis.chooses)
+    for env_id in (value for axis, value in point if axis.key == "env.id" and not axis.deletes):
+        selections = composer.for_another_task(selections, env_id)
+    composed, choices, general = composer.compose(selections)
     settings = copy.deepcopy(
         {key: value for key, value in composed.items() if key not in ("study", "search")}
     )

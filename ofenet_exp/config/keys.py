@@ -24,6 +24,7 @@ class KeyChecker:
     keys_of_any_choice: Callable[[str], set[str]]
     problems: dict[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    lasting_notes: list[str] = dataclasses.field(default_factory=list)  # these bear on the run's score
 
     def refuse(self, key: str, value: Any, reason: str) -> None:
         self.problems[key] = f"{key}={show(value)}: {reason}"

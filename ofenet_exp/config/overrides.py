@@ -6,8 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hydra._internal.grammar import grammar_functions
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, IntervalSweep, Override, Quote, QuotedString, RangeSweep
+from hydra.core.override_parser.types import (
+    ChoiceSweep,
+    Glob,
+    IntervalSweep,
+    Override,
+    Quote,
+    QuotedString,
+    RangeSweep,
+)
 from hydra.errors import HydraException
 
 from ofenet_exp.config.compose import SWEEPER_KEYS, Composer
@@ -18,6 +27,7 @@ MAX_RUNS = 10_000
 _LAUNCHERS = {"submitit_slurm": "slurm", "submitit_local": "local", "basic": "local", "joblib": "local"}
 # `name=007` is a folder called 007, not the number 7.
 _TEXT_KEYS = ("root", "name", "wandb.project", "wandb.entity")
+_BARE_NONE = re.compile(r"\+*env\.\w*(kwargs|wrappers)\b.*[=,:\[] *None *([,\]}].*)?")
 
 
 @dataclass(frozen=True)
@@ -96,6 +106,17 @@ def _values(override: Override, text: str) -> list[Any]:
     return values
 
 
+def _sort(*arguments: Any, **options: Any) -> Any:
+    """Hydra reverses a range as if its step divided its length, and so gives other values."""
+
+    def listed(value: Any) -> Any:
+        if not isinstance(value, RangeSweep):
+            return value
+        return ChoiceSweep(list=list(itertools.islice(value.range(), MAX_RUNS + 1)), tags=value.tags)
+
+    return grammar_functions.sort(*map(listed, arguments), **{key: listed(v) for key, v in options.items()})
+
+
 def _read_axis(text: str, parser: OverridesParser) -> Axis:
     try:
         override = parser.parse_overrides([_without_alias(text)])[0]
@@ -114,6 +135,11 @@ def _read_axis(text: str, parser: OverridesParser) -> Axis:
             "says where the runs train."
         )
     key = override.get_key_element().lstrip("+~")
+    if _BARE_NONE.fullmatch(text):
+        raise UsageError(
+            f"{text}: this gives the text 'None', which Python takes for true. Write null for Python's None, "
+            "or put the text in quotes."
+        )
     adds = override.is_add() or override.is_force_add()
     value = override.value()
     return Axis(
@@ -128,6 +154,7 @@ def _read_axis(text: str, parser: OverridesParser) -> Axis:
 def parse(words: Iterable[str], composer: Composer, problems: list[str]) -> dict[str, Axis]:
     """By key, whose last override wins. Those that cannot be read are added to `problems` and left out."""
     parser, axes = OverridesParser.create(composer.loader), {}
+    parser.functions.functions["sort"] = _sort
     for text in words:
         try:
             axis = _read_axis(text, parser)

@@ -11,7 +11,7 @@ from ofenet_exp.envs.build import MissingExtra
 from ofenet_exp.envs.observations import NoImages
 from ofenet_exp.envs.parallel import PETTINGZOO
 from ofenet_exp.envs.task import Task
-from ofenet_exp.envs.trial import try_task
+from ofenet_exp.envs.trial import Trial, try_task
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
@@ -29,21 +29,36 @@ def _refuse(run: KeyChecker, group: str, problem: str) -> None:
     run.problems[group] = problem
 
 
-def _spaces_of(env: dict[str, Any], frames: int | None) -> tuple[Spaces | UsageError, list[str]]:
-    env = env | {"action_masks": bool(env.get("action_masks"))}
+def _trial_of(env: dict[str, Any], frames: int | None, channels: str | None) -> Trial | UsageError:
+    env = env | {key: bool(env.get(key)) for key in ("action_masks", "replace_limit")}
     try:
-        codec, notes = try_task(Task.of(env), frames)
-        if (
-            env.get("eval_kwargs")
-            and try_task(Task.of(env, True), frames).codec.description != codec.description
-        ):
-            raise UsageError(
-                f"env.eval_kwargs={show(env['eval_kwargs'])}: they change the task's spaces, so the "
-                "policy would not fit. Keep them to what leaves the observations and the actions alone."
-            )
+        trial = try_task(Task.of(env), frames, channels)
+        if not (keys := [key for key in ("eval_kwargs", "train_wrappers") if env.get(key)]):
+            return trial
+        evaluation = try_task(Task.of(env, True), frames, channels)
     except UsageError as error:
-        return error, []
-    return codec.spaces, notes
+        return error
+    if evaluation.codec.description != trial.codec.description:
+        return UsageError(
+            f"{' and '.join(f'env.{key}={show(env[key])}' for key in keys)}: they change the task's spaces, "
+            "so the policy would not fit. Keep them to what leaves the observations and the actions alone."
+        )
+    return trial._replace(is_relimited=trial.is_relimited or evaluation.is_relimited)
+
+
+def _check_units(trial: Trial, config: Config, run: KeyChecker) -> None:
+    if lost := trial.readings.lost_in_float32():
+        run.refuse("env.id", config["env"]["id"], lost)
+    unscaled = config.get("agent", {}).get("normalize_features") is False
+    if (
+        unscaled
+        and "agent.normalize_features" not in run.draft.typed
+        and (units := trial.readings.extreme_units())
+    ):
+        run.problems["agent.normalize_features"] = (
+            f"env.id={config['env']['id']}: {units}, and a network cannot learn from such inputs. Add "
+            "agent.normalize_features=true, or type it as false to train on them as they are."
+        )
 
 
 def _stand_in(kind: Any) -> str:
@@ -60,30 +75,37 @@ def choose_class_for_several_agents(settings: dict[str, Any]) -> None:
 class Pairing:
     def __init__(self, composer: Composer) -> None:
         self._composer = composer
-        self._tried: dict[str, tuple[Spaces | UsageError, list[str]]] = {}
+        self._tried: dict[str, Trial | UsageError] = {}
 
-    def check(self, config: Config, frames: int | None, run: KeyChecker) -> Spaces | None:
+    def check(self, config: Config, extractor: Any, run: KeyChecker) -> Spaces | None:
         """The task's spaces, where it has any that the extractor can read."""
         env, choices = config["env"], run.draft.choices
-        env_id, task = env["id"], repr([Task.of(env), env.get("eval_kwargs"), frames])
+        frames = extractor and extractor.frames_read(config["extractor"])
+        channels = extractor.channel_order(config["extractor"]) if frames else None
+        env_id, task = env["id"], repr([Task.of(env), env.get("eval_kwargs"), frames, channels])
         if task not in self._tried:
-            self._tried[task] = _spaces_of(env, frames)
-        spaces, notes = self._tried[task]
-        run.notes += notes
-        if isinstance(spaces, NoImages):
+            self._tried[task] = _trial_of(env, frames, channels)
+        trial = self._tried[task]
+        if isinstance(trial, NoImages):
             others = self._choices("extractor", lambda kind: not kind.reads_images)
             _refuse(
                 run,
                 "extractor",
                 f"extractor={choices.get('extractor')}: it reads images (a Box of uint8 with 2 or 3 axes), "
-                f"and env.id={env_id} gives {spaces}. Choose one of {others}, or wrap the task.",
+                f"and env.id={env_id} gives {trial}. Choose one of {others}, or wrap the task.",
             )
             return None
-        if isinstance(spaces, MissingExtra) and "env" in run.draft.globbed:
-            raise LeftOut(str(spaces))
-        if isinstance(spaces, UsageError):
-            run.problems["env.id"] = str(spaces)
+        if isinstance(trial, MissingExtra) and "env" in run.draft.globbed:
+            raise LeftOut(str(trial))
+        if isinstance(trial, UsageError):
+            run.problems["env.id"] = str(trial)
             return None
+        spaces, env["replace_limit"] = trial.codec.spaces, trial.is_relimited
+        run.lasting_notes += trial.notes
+        if channels == "auto":
+            config["extractor"]["channels"] = trial.codec.channels
+        if not run.draft.is_stored:
+            _check_units(trial, config, run)
         if env.get("action_masks") is True and not spaces.masked:
             run.refuse("env.action_masks", True, f"{env_id} gives no mask of discrete actions. Use auto.")
         env["action_masks"] = spaces.masked

@@ -61,6 +61,9 @@ class Env:
     name: Text | None = None
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
     wrappers: list[Annotated[Any, AfterValidator(_wrapper)]] = ()  # type: ignore[assignment]
+    train_wrappers: list[Annotated[Any, AfterValidator(_wrapper)]] = ()  # type: ignore[assignment]
+    success: Literal["last", "any"] = "last"
+    replace_limit: bool | Literal["auto"] = "auto"
     action_repeat: Many = 1
     action_masks: bool | Literal["auto"] = "auto"
     isolation: Literal["auto", "turns", "none"] = "auto"
@@ -75,6 +78,7 @@ class Train:
     checkpoint_every: Size
     eval_episodes: Many = 10
     log_every: Size = 1000
+    eval_actions: Literal["deterministic", "sampled"] = "deterministic"
 
 
 @dataclass

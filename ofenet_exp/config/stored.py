@@ -18,7 +18,7 @@ from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.older_runs import with_added
 
 StoredArm = Mapping[int, Config]  # by seed
-_HOW_ASKED = ("choices", "typed", "untyped", "general")
+_HOW_ASKED = ("choices", "typed", "untyped", "general", "notes")
 
 
 def read_stored_request(
@@ -56,7 +56,8 @@ def _draft(stored: Config, axes: Sequence[Axis], composer: Composer) -> Draft:
     origin = settings.pop("origin")
     if source := settings["extractor"].get("pretrained"):
         settings["extractor"]["pretrained"] = source["path"]
-    draft = Draft(settings, dict(origin["choices"]), origin.get("study", {}), frozenset(), list(settings))
+    choices, study = dict(origin["choices"]), origin.get("study", {})
+    draft = Draft(settings, choices, study, frozenset(), list(settings), is_stored=True)
     for axis in sorted((axis for axis in axes if axis.key != "seed"), key=lambda axis: not axis.chooses):
         if axis.chooses:
             chosen = composer.compose((axis.selection(axis.values[0]),))[0]

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import importlib
 import os
@@ -12,8 +13,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.envs.limits import LIMIT, Relimited, arguments_taken
+from ofenet_exp.errors import UsageError, described, suggest, where_raised
 
 _BULLET = "pybullet_envs_gymnasium"
 _BULLET_MODULES = (_BULLET, "pybullet", "pybullet_data", "pybullet_utils")
@@ -108,7 +111,20 @@ def _make_atari(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     return gym.wrappers.TimeLimit(env, limit) if limit else env
 
 
-def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
+def _with_limit_passed_on(env: gym.Env, kwargs: Mapping[str, Any]) -> gym.Env:
+    """`gymnasium.make` keeps that argument to itself, even from a task that has one of the same name."""
+    spec = gym.spec(env.unwrapped.spec.id) if env.unwrapped.spec else None
+    if not (spec and spec.entry_point):
+        return env
+    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    if LIMIT not in arguments_taken(creator, env):
+        return env
+    env.close()
+    spec = dataclasses.replace(spec, kwargs={**spec.kwargs, LIMIT: kwargs[LIMIT]})
+    return Relimited(gym.make(spec, disable_env_checker=True, **kwargs))
+
+
+def make_env(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False) -> gym.Env:
     if env_id.startswith(_ATARI):
         return _make_atari(env_id, kwargs)
     if env_id.startswith(_DMC):
@@ -118,6 +134,7 @@ def make_env(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
     _register_bullet_ids()
     with _silence() if "BulletEnv" in env_id else contextlib.nullcontext():
         env = gym.make(env_id, disable_env_checker=True, **kwargs)
+        env = _with_limit_passed_on(env, kwargs) if pass_limit_on else env
     if env_id.startswith(_DMC):  # Shimmy gives a step's milliseconds instead
         env.metadata = {**env.metadata, "render_fps": 1 / env.get_wrapper_attr("dt")}
     if _is_bullet(env):
@@ -149,14 +166,15 @@ def missing_extra(env_id: str, extra: str) -> MissingExtra:
     return MissingExtra(f"env.id={env_id}: {problem} (in a checkout: pip install -e '.[{extra}]').")
 
 
-def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
+def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False) -> gym.Env:
     try:
-        return make_env(env_id, kwargs)
+        return make_env(env_id, kwargs, pass_limit_on)
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         if extra := "bullet" if _lacks_bullet(env_id, error) else _extra_for(env_id):
             raise missing_extra(env_id, extra) from None
         raise UsageError(
-            f"env.id={env_id}: {error}. Install the module, or launch from the folder that holds it."
+            f"env.id={env_id}: {error}{where_raised(error.__cause__ or error)}. Install the module, or "
+            "launch from the folder that holds it."
         ) from error
     except (gym.error.UnregisteredEnv, gym.error.DeprecatedEnv) as error:
         if _lacks_bullet(env_id, error):
@@ -166,5 +184,5 @@ def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any]) -> gym.Env:
             "For one of your own, use env.id=module:Id-v0; for a PettingZoo module, env=pettingzoo."
         ) from None
     except Exception as error:
-        problem = f"creating it with env.kwargs={dict(kwargs)} raised {type(error).__name__}: {error}"
+        problem = f"creating it with env.kwargs={dict(kwargs)} raised {described(error)}"
         raise UsageError(f"env.id={env_id}: {problem}") from error

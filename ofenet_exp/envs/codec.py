@@ -60,7 +60,8 @@ class Codec:
         self.description = dict(description)
         seen = self._observations = Observations(description["observation"])
         action = self._action = description["action"]
-        self.frames, masked = seen.frames, description.get("masked", False)
+        self.frames, self.channels = seen.frames, seen.channels
+        masked = description.get("masked", False)
         if discrete := action["kind"] != "box":
             self._counts = np.atleast_1d(action["n"])
         else:
@@ -70,17 +71,21 @@ class Codec:
         choices = tuple(action["n"]) if action["kind"] == "multi_discrete" else ()
         self.action_shape = (len(choices),) if choices else () if discrete else (action_size,)
         obs_size = seen.size + masked * action_size
-        self.spaces = Spaces(
-            obs_size, action_size, discrete, seen.image, seen.frames or 1, choices, masked, seen.spans
-        )
+        sizes = obs_size, action_size, discrete, seen.image, seen.frames or 1
+        self.spaces = Spaces(*sizes, choices, masked, seen.spans, seen.brightest)
 
     @classmethod
     def of(
-        cls, observations: Space, actions: Space, frames: int | None = None, masked: bool = False
+        cls,
+        observations: Space,
+        actions: Space,
+        frames: int | None = None,
+        masked: bool = False,
+        channels: str | None = None,
     ) -> "Codec":
         """With `frames`, the observations hold images, of which the networks see that many at a time."""
         parts = {
-            "observation": describe_observations(observations, frames),
+            "observation": describe_observations(observations, frames, channels),
             "action": _describe_actions(actions),
         }
         return cls(parts | {"masked": True} if masked and parts["action"]["kind"] != "box" else parts)

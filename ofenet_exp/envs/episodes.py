@@ -9,7 +9,7 @@ import numpy as np
 
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.instance import Instance
-from ofenet_exp.envs.wrappers import MASK, SUCCESS
+from ofenet_exp.envs.wrappers import MASK, success_in
 from ofenet_exp.errors import Diverged, TaskFailed
 from ofenet_exp.interfaces import Transition
 
@@ -44,15 +44,14 @@ class Episode:
         self._env, self._codec = env, codec
         self.actions: list[np.ndarray] = []
         self.total_reward = 0.0
-        self.over = False
+        self.over = self.was_truncated = False
         observation, self._info = env.reset(seed=seed)
         self.obs = self.opening = self._flatten(observation)
 
     @property
     def success(self) -> float | None:
-        """As the latest `info` has it. Of several goals, all have to be met."""
-        given = [key for key in SUCCESS if (self._info or {}).get(key) is not None]
-        return float(np.asarray(self._info[given[0]]).all()) if given else None
+        """As the latest `info` has it."""
+        return success_in(self._info)
 
     def _flatten(self, observation: Any, previous: np.ndarray | None = None) -> np.ndarray:
         if observation is None:
@@ -79,7 +78,7 @@ class Episode:
         first = not self.actions
         self.actions.append(action.copy())
         self.total_reward += reward
-        self.over = terminated or truncated
+        self.over, self.was_truncated = terminated or truncated, truncated and not terminated
         flags = np.array([[terminated], [truncated], [first]], dtype=bool)
         return Transition(obs[None], action[None], np.array([reward], np.float32), self.obs[None], *flags)
 

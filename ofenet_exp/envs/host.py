@@ -21,7 +21,7 @@ import numpy as np
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.isolated import SHOW_STACK, Line
 from ofenet_exp.envs.wrappers import MASK, SUCCESS
-from ofenet_exp.errors import TaskFailed, UsageError
+from ofenet_exp.errors import TaskFailed, UsageError, described
 from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.runs import user_modules
 
@@ -69,7 +69,7 @@ def _answer(instance: Instance, generators: _GlobalGenerators, method: str, argu
 
 def _sendable(error: BaseException) -> UsageError:
     known = isinstance(error, UsageError)
-    sent = type(error)(str(error)) if known else TaskFailed(f"{type(error).__name__}: {error}")
+    sent = type(error)(str(error)) if known else TaskFailed(described(error))
     sent.add_note(f"In the task's process:\n{''.join(traceback.format_exception(error))}")
     return sent  # type: ignore[return-value]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from ofenet_exp.envs.build import carries_state_over, resets_completely
+from ofenet_exp.envs.limits import Relimited, layers
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.wrappers import keeping_statistics, reset_result
 
@@ -18,6 +19,15 @@ class Facts(NamedTuple):
     render_modes: list[str]
     render_fps: float | None
     keeping_statistics: list[str]  # the names of such wrappers
+    is_relimited: bool
+
+
+def _seed_spaces(env: gym.Env, seed: int) -> None:
+    """A task may draw from a space of its own, whose generator `reset` does not seed."""
+    parts = (part for e in layers(env) for part in (e.observation_space, e.action_space, *vars(e).values()))
+    spaces = {id(part): part for part in parts if isinstance(part, gym.Space)}
+    for number, space in enumerate(spaces.values(), 1):
+        space.seed(seed + (number << 32))
 
 
 class Instance:
@@ -37,11 +47,15 @@ class Instance:
         env = self.env
         limit = env.spec.max_episode_steps if env.spec else None
         rendering = list(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
-        return Facts(env.observation_space, env.action_space, limit, *rendering, keeping_statistics(env))
+        relimited = any(isinstance(layer, Relimited) for layer in layers(env))
+        spaces = env.observation_space, env.action_space
+        return Facts(*spaces, limit, *rendering, keeping_statistics(env), relimited)
 
     def reset(self, seed: int) -> tuple[Any, Any]:
         if carries_state_over(self.task.id):
             self.forget()
+        if self.task.all_wrappers or not resets_completely(self.task.id):
+            _seed_spaces(self.env, seed)
         return reset_result(self.env.reset(seed=seed))
 
     def step(self, action: Any) -> tuple[Any, ...]:
@@ -52,13 +66,13 @@ class Instance:
 
     def show_subgoal(self, target: dict[int, float]) -> bool:
         """Whether the task will draw it. A wrapper may have changed what the entries mean."""
-        if draws := not self.task.wrappers and self.env.has_wrapper_attr("show_subgoal"):
+        if draws := not self.task.all_wrappers and self.env.has_wrapper_attr("show_subgoal"):
             self.env.get_wrapper_attr("show_subgoal")(target)
         return draws
 
     def forget(self) -> None:
         """After this, nothing depends on the episodes so far."""
-        if self.task.isolation != "none" and (self.task.wrappers or not resets_completely(self.task.id)):
+        if self.task.isolation != "none" and (self.task.all_wrappers or not resets_completely(self.task.id)):
             self.close()
 
     def close(self) -> None:

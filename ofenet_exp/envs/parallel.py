@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium import spaces
 
 from ofenet_exp.envs.build import missing_extra
+from ofenet_exp.envs.limits import LIMIT, arguments_taken
 from ofenet_exp.envs.observations import is_image
 from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result
-from ofenet_exp.errors import TaskFailed, UsageError, suggest
+from ofenet_exp.errors import TaskFailed, UsageError, described, suggest
 
 PETTINGZOO = "pettingzoo"
-_LIMIT = "max_episode_steps"
 
 
 class Moment(NamedTuple):
@@ -36,6 +36,9 @@ class MomentSpace(spaces.Space):
     ) -> None:
         super().__init__()
         self.names, self.observations, self.state = names, observations, state
+
+    def seed(self, seed: int | None = None) -> Any:
+        return spaces.Tuple(self.observations).seed(seed)
 
 
 def is_mpe(module: str) -> bool:
@@ -56,20 +59,33 @@ def _import(module: str) -> Any:
             "that has parallel_env(**kwargs), without .py. Install it, or launch from its folder."
         ) from error
     except Exception as error:
-        raise UsageError(f"env.id={module}: importing it raised {type(error).__name__}: {error}") from error
+        raise UsageError(f"env.id={module}: importing it raised {described(error)}") from error
 
 
-def make_parallel_env(module: str, kwargs: Mapping[str, Any]) -> Any:
-    """As with `gymnasium.make`, the task never sees `max_episode_steps`."""
+def _own_limit(creator: Any, env: Any, kwargs: Mapping[str, Any]) -> str | None:
+    """The argument that the limit should go to. PettingZoo's own tasks call it `max_cycles`."""
+    taken = arguments_taken(creator, env)
+    cycles = taken["max_cycles"].default if "max_cycles" in taken.keys() - kwargs.keys() else None
+    return (
+        LIMIT if LIMIT in taken else "max_cycles" if type(cycles) is int and cycles < kwargs[LIMIT] else None
+    )
+
+
+def make_parallel_env(module: str, kwargs: Mapping[str, Any], pass_limit_on: bool) -> tuple[Any, bool]:
+    """The task, and whether it was given the limit."""
     if not hasattr(found := _import(module), "parallel_env"):
         raise UsageError(
             f"env.id={module}: the module has no parallel_env(**kwargs). Define it. If the agents take turns "
             "within one step, pettingzoo.utils.aec_to_parallel converts the task."
         )
     try:
-        return found.parallel_env(**{key: value for key, value in kwargs.items() if key != _LIMIT})
+        env = found.parallel_env(**(others := {key: v for key, v in kwargs.items() if key != LIMIT}))
+        if not (name := pass_limit_on and _own_limit(found.parallel_env, env, kwargs)):
+            return env, False
+        getattr(env, "close", lambda: None)()
+        return found.parallel_env(**others, **{name: kwargs[LIMIT]}), True
     except Exception as error:
-        problem = f"creating it with env.kwargs={dict(kwargs)} raised {type(error).__name__}: {error}"
+        problem = f"creating it with env.kwargs={dict(kwargs)} raised {described(error)}"
         raise UsageError(f"env.id={module}: {problem}") from error
 
 
@@ -85,7 +101,7 @@ class Joint(gym.Env):
         if not getattr(env, "possible_agents", None) or hasattr(env, "agent_iter"):
             raise TypeError("it is no ParallelEnv that lists its possible_agents")
         if limit is not None and (type(limit) is not int or limit < 1):
-            raise ValueError(f"{_LIMIT} is {limit!r}, and should be a whole number above 0")
+            raise ValueError(f"{LIMIT} is {limit!r}, and should be a whole number above 0")
         self._env, self._names, self._repeat = env, list(env.possible_agents), action_repeat
         self._limit, self.spec = limit, gym.envs.registration.EnvSpec("Joint", max_episode_steps=limit)
         self._asks_for_masks = masked and hasattr(env, "action_masks")
@@ -102,7 +118,9 @@ class Joint(gym.Env):
             return None
         self._env.reset(seed=0)
         try:
-            state = self._env.state() if callable(self._env.state) else None
+            # A turn-based task may keep a dict under that name, which its converter would call.
+            owners = self._env, getattr(self._env, "unwrapped", self._env)
+            state = self._env.state() if all(callable(getattr(o, "state", len)) for o in owners) else None
         except NotImplementedError:
             return None
         if state is None or isinstance(declared, gym.Space):
@@ -185,8 +203,8 @@ class Joint(gym.Env):
 
 def joint_env(module: str, env: Any, kwargs: Mapping[str, Any], action_repeat: int, masked: bool) -> Joint:
     try:
-        return Joint(env, kwargs.get(_LIMIT), action_repeat, masked)
+        return Joint(env, kwargs.get(LIMIT), action_repeat, masked)
     except Exception as error:
         raise UsageError(
-            f"env.id={module}: reading its agents, spaces and state raised {type(error).__name__}: {error}"
+            f"env.id={module}: reading its agents, spaces and state raised {described(error)}"
         ) from error

@@ -1,19 +1,16 @@
 """A task's settings, and building it with its wrappers."""
 
 import dataclasses
-import pkgutil
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium as gym
 
 from ofenet_exp.envs.build import is_known, make_env_or_explain
+from ofenet_exp.envs.limits import LIMIT, Relimited, lengthened
+from ofenet_exp.envs.named_wrappers import Wrapper, foreign_targets, wrap
 from ofenet_exp.envs.parallel import PETTINGZOO, is_mpe, joint_env, make_parallel_env
-from ofenet_exp.envs.wrappers import ActionRepeat, WithMask
-from ofenet_exp.errors import UsageError
-
-Wrapper = str | Mapping[str, Any]
+from ofenet_exp.envs.wrappers import ActionRepeat, LastingSuccess, WithMask
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +22,9 @@ class Task:
     action_masks: bool = False
     isolation: str = "auto"
     api: str = "gymnasium"
+    train_wrappers: Sequence[Wrapper] = ()
+    success: str = "last"
+    replace_limit: bool = False
 
     @classmethod
     def of(cls, env: Mapping[str, Any], evaluation: bool = False) -> Self:
@@ -33,6 +33,7 @@ class Task:
             field.name: env[field.name] for field in dataclasses.fields(cls) if field.name in env
         }
         given["kwargs"] = {**env["kwargs"], **(env.get("eval_kwargs", {}) if evaluation else {})}
+        given["train_wrappers"] = () if evaluation else env.get("train_wrappers", ())
         return cls(**given)
 
     def settings(self) -> dict[str, Any]:
@@ -42,9 +43,12 @@ class Task:
         return {k: v for k, v in vars(own).items() if k in ("id", "kwargs") or v != getattr(plain, k)}
 
     @property
+    def all_wrappers(self) -> list[Wrapper]:
+        return [*self.wrappers, *self.train_wrappers]
+
+    @property
     def foreign_wrappers(self) -> list[str]:
-        names = (entry if isinstance(entry, str) else entry["_target_"] for entry in self.wrappers)
-        return [name for name in names if not re.fullmatch(r"gymnasium\.wrappers\.[A-Z]\w+", name)]
+        return [name for entry in self.all_wrappers for name in foreign_targets(entry)]
 
     @property
     def foreign_module(self) -> str:
@@ -58,29 +62,37 @@ class Task:
         known = is_mpe(self.id) if self.api == PETTINGZOO else is_known(self.id)
         return self.isolation != "none" and not (known and not self.foreign_wrappers)
 
+    @property
+    def asked_limit(self) -> int | None:
+        """The time limit that the settings give, in the agent's decisions."""
+        entries = (entry for entry in self.all_wrappers if isinstance(entry, Mapping))
+        limits = [entry.get(LIMIT) for entry in entries if entry["_target_"].endswith("TimeLimit")]
+        limits += [-(-limit // self.action_repeat)] if (limit := self._limit_in_kwargs) else []
+        return min((limit for limit in limits if isinstance(limit, int)), default=None)
+
+    @property
+    def _limit_in_kwargs(self) -> int | None:
+        return limit if isinstance(limit := self.kwargs.get(LIMIT), int) and limit > 0 else None
+
     def make(self) -> gym.Env:
+        passes_limit_on = self.replace_limit and self._limit_in_kwargs is not None
         if self.api == PETTINGZOO:
-            parallel = make_parallel_env(self.id, self.kwargs)
-            for entry in self.wrappers:
-                parallel = _wrap(parallel, entry, object)
-            return joint_env(self.id, parallel, self.kwargs, self.action_repeat, self.action_masks)
-        env = make_env_or_explain(self.id, self.kwargs)
-        env = ActionRepeat(env, self.action_repeat) if self.action_repeat > 1 else env
-        for entry in self.wrappers:
-            env = _wrap(env, entry)
+            parallel, passed = make_parallel_env(self.id, self.kwargs, passes_limit_on)
+            parallel = self._wrapped(parallel, object)
+            team = joint_env(self.id, parallel, self.kwargs, self.action_repeat, self.action_masks)
+            return self._judged(Relimited(team) if passed else team)
+        env = make_env_or_explain(self.id, self.kwargs, passes_limit_on)
+        if self.replace_limit and self.asked_limit:
+            env = lengthened(env, self._limit_in_kwargs or self.asked_limit * self.action_repeat)
+        env = ActionRepeat(self._judged(env), self.action_repeat) if self.action_repeat > 1 else env
+        env = self._judged(self._wrapped(env, gym.Env))
         return WithMask(env) if self.action_masks else env
 
+    def _wrapped(self, env: Any, kind: type) -> Any:
+        for key in ("wrappers", "train_wrappers"):
+            for entry in getattr(self, key):
+                env = wrap(env, entry, f"env.{key}", kind)
+        return env
 
-def _wrap(env: Any, entry: Wrapper, kind: type = gym.Env) -> Any:
-    options = {"_target_": entry} if isinstance(entry, str) else dict(entry)
-    name = options.pop("_target_")
-    try:
-        wrapped = pkgutil.resolve_name(name)(env, **options)
-    except Exception as error:
-        raise UsageError(
-            f"env.wrappers: {name} raised {type(error).__name__}: {error}. Give module.Class, or "
-            "{_target_: module.Class, KEY: VALUE} for a wrapper that takes arguments."
-        ) from error
-    if not isinstance(wrapped, kind):
-        raise UsageError(f"env.wrappers: {name} gave no environment. Make it a gymnasium.Wrapper.")
-    return wrapped
+    def _judged(self, env: gym.Env) -> gym.Env:
+        return LastingSuccess(env) if self.success == "any" else env

@@ -40,6 +40,7 @@ class TeamCodec(Codec):
         self._seats = [seats[number] for number in range(len(self._names))]
         self.seat_numbers = np.argsort(list(seats))  # of each possible agent
         self.frames, self.action_shape = self._seats[0].codec.frames, (action_size,)
+        self.channels = next(filter(None, (seat.codec.channels for seat in self._seats)), None)
         state_size, masked = self._state.size if self._state else 0, any(g.spaces.masked for g in groups)
         self.spaces = TeamSpaces(
             obs_size + state_size, action_size, masked=masked, groups=tuple(groups), state_size=state_size
@@ -111,15 +112,17 @@ class TeamCodec(Codec):
         return joint
 
 
-def codec_of(observations: Space, actions: Any, frames: int | None, masked: bool) -> Codec:
+def codec_of(
+    observations: Space, actions: Any, frames: int | None, masked: bool, channels: str | None = None
+) -> Codec:
     """For a task of either kind."""
     if not isinstance(observations, MomentSpace):
-        return Codec.of(observations, actions, frames, masked)
+        return Codec.of(observations, actions, frames, masked, channels)
     kinds: list[Any] = []
     groups: list[dict[str, Any]] = []
     for number, (name, own) in enumerate(zip(observations.names, observations.observations, strict=True)):
         try:
-            description = Codec.of(own, actions[number], frames, masked).description
+            description = Codec.of(own, actions[number], frames, masked, channels).description
         except UsageError as error:
             raise type(error)(f"{error} (agent {name})") from None
         if (description, own) not in kinds:

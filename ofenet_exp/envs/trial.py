@@ -1,6 +1,7 @@
 """Trying a task before a launch: it is built, reset and stepped once."""
 
 import contextlib
+import copy
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -15,8 +16,9 @@ from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.observations import NoImages
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
+from ofenet_exp.envs.units import Readings
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import Diverged, UsageError
+from ofenet_exp.errors import Diverged, UsageError, described
 
 _APIS = {
     "gymnasium": "Gymnasium's reset(*, seed=None, options=None) returns (observation, info), and its "
@@ -30,22 +32,25 @@ _NO_STATISTICS = (
     "lack. Remove it, and use agent.normalize_features=true, or for rewards agent.reward_scale or "
     "agent.normalize_reward."
 )
-_TRACED_STEPS = 3
+_TRACED_STEPS, _STEPS_FOR_UNITS = 3, 32
 
 
 class Trial(NamedTuple):
     codec: Codec
     notes: list[str]
+    is_relimited: bool
+    readings: Readings
 
 
 class _Spy:
-    """Stands between an episode and its instance, and sees whether any `info` has a mask."""
+    """Stands between an episode and its instance. It sees the raw observations, and any mask."""
 
     def __init__(self, instance: Instance) -> None:
-        self._instance, self.saw_mask = instance, False
+        self._instance, self.saw_mask, self.observations = instance, False, list[Any]()
 
     def _seen(self, result: Any) -> Any:
         self.saw_mask |= (result[-1] or {}).get(MASK) is not None
+        self.observations.append(copy.deepcopy(result[0]))
         return result
 
     def reset(self, seed: int) -> Any:
@@ -55,26 +60,36 @@ class _Spy:
         return self._seen(self._instance.step(action))
 
 
-def try_task(task: Task, frames: int | None) -> Trial:
+def try_task(task: Task, frames: int | None, channels: str | None = None) -> Trial:
     """With `task.action_masks`, the codec has a mask only if the task gives one."""
     with contextlib.closing(instance_of(task, 0)) as instance:
         facts, spy = instance.facts(), _Spy(instance)
         if facts.keeping_statistics:
             raise UsageError(f"env.id={task.id}: its wrapper {facts.keeping_statistics[0]} {_NO_STATISTICS}")
-        codec = _codec(task, facts, frames, task.action_masks)
-        first = _trace(task, spy, codec, steps=_TRACED_STEPS if task.wrappers else 1)
-        repeats = not task.wrappers or first == _trace(task, spy, codec)
+        codec = _codec(task, facts, frames, task.action_masks, channels)
+        first = _trace(task, spy, codec, steps=_TRACED_STEPS if task.all_wrappers else 1)
+        repeats = not task.all_wrappers or first == _trace(task, spy, codec)
+        masked = task.action_masks and spy.saw_mask
+        readings = _readings(task, spy, codec)
     if not repeats and _wrappers_remember(task, first, codec):
-        raise UsageError(f"env.wrappers: one of them {_NO_STATISTICS}")
-    return Trial(
-        _codec(task, facts, frames, task.action_masks and spy.saw_mask),
-        _wide_actions(task, facts.action_space),
-    )
+        keys = " or ".join(f"env.{key}" for key in ("wrappers", "train_wrappers") if getattr(task, key))
+        raise UsageError(f"{keys}: one of them {_NO_STATISTICS}")
+    codec = _codec(task, facts, frames, masked, channels)
+    return Trial(codec, _wide_actions(task, facts.action_space), facts.is_relimited, readings)
 
 
-def _codec(task: Task, facts: Facts, frames: int | None, masked: bool) -> Codec:
+def _readings(task: Task, spy: _Spy, codec: Codec) -> Readings:
+    """Where the first few leave a doubt, of a longer trace. What fails so late is for the run to report."""
+    if (readings := Readings(spy.observations)).are_doubtful():
+        with contextlib.suppress(UsageError, ValueError):
+            _trace(task, spy, codec, _STEPS_FOR_UNITS)
+            return Readings(spy.observations)
+    return readings
+
+
+def _codec(task: Task, facts: Facts, frames: int | None, masked: bool, channels: str | None) -> Codec:
     try:
-        return codec_of(facts.observation_space, facts.action_space, frames, masked)
+        return codec_of(facts.observation_space, facts.action_space, frames, masked, channels)
     except NoImages:
         raise
     except UsageError as error:
@@ -93,7 +108,7 @@ def _trace(task: Task, instance: Any, codec: Codec, steps: int = _TRACED_STEPS) 
     except Diverged:
         pass  # that is a result, which the run records
     except Exception as error:
-        cause = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, UsageError) else described(error)
         raise UsageError(
             f"env.id={task.id}: a trial of its {call} failed: {cause.rstrip('.')}. {_APIS[task.api]}"
         ) from None
@@ -105,7 +120,9 @@ def _wrappers_remember(task: Task, first: list[Any], codec: Codec) -> bool:
     with contextlib.closing(instance_of(task, 0)) as fresh:
         if _trace(task, fresh, codec) != first:
             return False
-    with contextlib.closing(instance_of(dataclasses.replace(task, wrappers=()), 0)) as bare:
+    with contextlib.closing(
+        instance_of(dataclasses.replace(task, wrappers=(), train_wrappers=()), 0)
+    ) as bare:
         action = bare.facts().action_space.sample()
         once, again = ((bare.reset(0)[0], bare.step(action)[:2]) for _ in range(2))
         return data_equivalence(once, again)

@@ -1,4 +1,4 @@
-"""The wrappers behind `env.action_repeat` and `env.action_masks`, and finding those that keep statistics."""
+"""The wrappers behind a task's settings, and finding those that keep statistics."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,6 +24,27 @@ class ActionRepeat(gym.Wrapper):
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, info
+
+
+def success_in(info: Any) -> float | None:
+    """Of several goals, all have to be met. None if it does not say."""
+    given = [key for key in SUCCESS if (info or {}).get(key) is not None]
+    return float(np.asarray(info[given[0]]).all()) if given else None
+
+
+class LastingSuccess(gym.Wrapper):
+    """After a step that succeeds, every `info` of the episode says so."""
+
+    _succeeded = False
+
+    def reset(self, **options: Any) -> Any:
+        self._succeeded = False
+        return self.env.reset(**options)
+
+    def step(self, action: Any) -> Any:
+        *results, info = self.env.step(action)
+        self._succeeded |= bool(success_in(info))
+        return *results, {**(info or {}), SUCCESS[0]: True} if self._succeeded else info
 
 
 class WithMask(gym.Wrapper):

@@ -20,12 +20,11 @@ class _Wheel(NamedTuple):
     driver: int
     oldest: Capability
     newest_major: int
-    since: str  # the first torch that has it and that this package takes
 
 
 _WHEELS = (
-    _Wheel("cu126", _OLDEST_DRIVER[12], (5, 0), 9, "2.6.0"),
-    _Wheel("cu130", _OLDEST_DRIVER[13], (7, 5), 12, "2.9.0"),
+    _Wheel("cu126", _OLDEST_DRIVER[12], (5, 0), 9),
+    _Wheel("cu130", _OLDEST_DRIVER[13], (7, 5), 12),
 )
 
 
@@ -88,7 +87,6 @@ def _remedy(capabilities: Sequence[Capability]) -> str:
         steps.append(f"have the driver updated to {wheel.driver} or later")
     if not steps or _major(torch.version.cuda or "0") != int(wheel.tag[2:4]):
         version = str(torch.__version__).partition("+")[0]
-        version = max(version, wheel.since, key=lambda text: tuple(map(int, text.split(".")[:2])))
         steps.append(
             f"install the {wheel.tag} wheel: pip install torch=={version}+{wheel.tag} "
             f"--index-url https://download.pytorch.org/whl/{wheel.tag}"

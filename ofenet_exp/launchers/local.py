@@ -79,6 +79,9 @@ class LocalLauncher:
         needs = ((p.config["threads"], p.checked.memory_bytes(), p.config["device"]) for p in plan.pending)
         return min(*(self.machine.runs_that_fit(*need) for need in needs), len(plan.pending))
 
+    def gpus_at_once(self, plan: Plan) -> int:
+        return min(self.at_once(plan), len(self.machine.gpus_for(plan.shared["device"])))
+
     def launch(self, plan: Plan) -> int | None:
         """Returns when the runs have ended: None, or the exit status if there is nothing to conclude."""
         with launchers.register(plan.sweep) as launcher:

@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
-from ofenet_exp.errors import UsageError, is_out_of_gpu_memory
+from ofenet_exp.errors import UsageError, described, is_out_of_gpu_memory
 from ofenet_exp.launchers.startup import quick_imports
 from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.runs import launch_code, user_modules
@@ -143,7 +143,7 @@ def work(run: Run, stop: StopRequest, device: str | None = None, expect_gpu: boo
         return _EXIT_STATUS[train(run, stop_reason, print, device)]
     except (Exception, SystemExit) as error:
         disk_full = is_disk_full(error)
-        reason = str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        reason = str(error) if isinstance(error, UsageError) else described(error)
         if is_out_of_gpu_memory(error):
             reason = _GPU_FULL.format("runs_per_job" if run.recorded_status().get("slurm") else "workers")
         with contextlib.suppress(OSError):

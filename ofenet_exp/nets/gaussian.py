@@ -41,3 +41,7 @@ class SquashedGaussianPolicy(NormalizingPolicy):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.actor.squashed_mean(self.encode(obs))
+
+    def sample(self, obs: Tensor) -> Tensor:
+        noise = obs.new_empty(len(obs), self.arguments["action_size"]).normal_()
+        return self.actor(self.encode(obs), noise)[0]

@@ -3,6 +3,7 @@
 What depends on the context alone is in `encode`, so a prediction neither repeats it nor sees other queries.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ofenet_exp.nets.mlp import linear, mlp
 
@@ -127,7 +129,9 @@ class Attentive(NeuralProcess):
 
     def recall(self, states: Tensor, summary: Context) -> Tensor:
         query, (keys, values) = self.query(states), summary
-        attended = F.scaled_dot_product_attention(_by_head(query), keys, values)
+        # On a GPU, the memory-efficient form's backward pass is never deterministic.
+        with sdpa_kernel(SDPBackend.MATH) if query.is_cuda else contextlib.nullcontext():
+            attended = F.scaled_dot_product_attention(_by_head(query), keys, values)
         return self.norm(query + self.join_heads(attended[0].transpose(0, 1).flatten(1)))
 
 

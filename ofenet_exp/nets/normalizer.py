@@ -7,8 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Extractor, Policy, Spaces
+from ofenet_exp.nets.later_buffers import add_later_buffer
 
-_EPS, _LIMIT = 1e-8, 10.0
+_LIMIT = 10.0
+# A spread below these is rounding: float64's near zero, and float32's as a share of the mean.
+_FLOOR, _LEAST_SHARE = 1e-30, 1e-6
 
 
 class Normalizer(nn.Module):
@@ -17,10 +20,12 @@ class Normalizer(nn.Module):
     mean: Tensor
     variance: Tensor
     count: Tensor
+    floor: Tensor
 
-    def __init__(self, size: int, eps: float = _EPS) -> None:
+    def __init__(self, size: int, older_floor: float = 1e-8) -> None:
+        """`older_floor` is that of the runs whose files hold none."""
         super().__init__()
-        self._eps = eps
+        add_later_buffer(self, "floor", torch.tensor(_FLOOR), torch.tensor(older_floor))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("count", torch.tensor(0))
@@ -30,9 +35,10 @@ class Normalizer(nn.Module):
         share, shift = len(rows) / self.count, rows.mean(0) - self.mean
         self.mean += share * shift
         self.variance.lerp_(rows.var(0, correction=0), share).add_(share * (1 - share) * shift.square())
+        self.variance.clamp_(min=(_LEAST_SHARE * self.mean).square())
 
     def scale(self, x: Tensor) -> Tensor:
-        return (x * (self.variance + self._eps).rsqrt()).clamp(-_LIMIT, _LIMIT)
+        return (x * (self.variance + self.floor).rsqrt()).clamp(-_LIMIT, _LIMIT)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.scale(x - self.mean)
@@ -52,8 +58,7 @@ class NormalizingPolicy(Policy):
     def __init__(self, extractor: Extractor, normalized: Sequence[int], **arguments: Any) -> None:
         super().__init__(extractor, **arguments, **({"normalized": list(normalized)} if normalized else {}))
         self._span = slice(*normalized or [0])
-        # A simulator's own units may be tiny.
-        self.normalizer = Normalizer(normalized[1] - normalized[0], eps=_EPS**2) if normalized else None
+        self.normalizer = Normalizer(normalized[1] - normalized[0], older_floor=1e-16) if normalized else None
 
     def track(self, obs: Tensor) -> None:
         assert self.normalizer

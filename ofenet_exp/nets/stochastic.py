@@ -109,3 +109,7 @@ class StochasticPolicy(Policy):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.actor.best(self.features(self.extractor.encode(obs), obs))
+
+    def sample(self, obs: Tensor) -> Tensor:
+        """The task's codec clips a continuous action."""
+        return self.actor.sample(self.features(self.extractor.encode(obs), obs))

@@ -115,6 +115,9 @@ class TeamPolicy(Policy):
             actions.append(policy.actor.sample(features) if explore else policy.actor.best(features))
         return torch.cat([action.reshape(len(obs), -1).float() for action in actions], 1)
 
+    def sample(self, obs: Tensor) -> Tensor:
+        return self(obs, explore=True)
+
 
 class TeamCritic(nn.Module):
     """With `normalize`, it learns returns in units of their running mean and spread, as MAPPO's does.
@@ -132,7 +135,7 @@ class TeamCritic(nn.Module):
 
     @property
     def _spread(self) -> Tensor:
-        return (self.returns.variance + 1e-8).sqrt()
+        return (self.returns.variance + self.returns.floor).sqrt()
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.net(inputs)

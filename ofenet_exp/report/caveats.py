@@ -157,8 +157,6 @@ def _gaps_in_aggregate(comparison: Comparison, aggregate: Aggregate) -> Iterator
         yield f"The scores across environments leave out {listed(envs)}, where not every arm has a score."
     if methods := [method for method in comparison.methods if method not in aggregate.methods]:
         yield f"The scores across environments leave out {listed(methods)}, for lack of a score on each."
-    if uneven := [method for method, tasks in aggregate.tasks.items() if len(set(map(len, tasks))) > 1]:
-        yield f"The IQM of {listed(uneven)} pools unequal numbers of seeds, so some tasks weigh more."
 
 
 def _unlike_runs(comparison: Comparison) -> Iterator[str]:

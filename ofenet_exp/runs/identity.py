@@ -40,8 +40,8 @@ def arm_hash(config: Mapping[str, Any]) -> str:
 
 
 def is_task_setting(key: str) -> bool:
-    """`env.num_envs` is how a method collects its data: agents differ in it on one task."""
-    return key.startswith("env.") and key != "env.num_envs"
+    """Two of its keys say how a method collects its data: methods differ in them on one task."""
+    return key.startswith("env.") and key not in ("env.num_envs", "env.train_wrappers")
 
 
 def task_settings(config: Mapping[str, Any]) -> dict[str, str]:

@@ -10,6 +10,8 @@ from ofenet_exp.runs.files import write_atomically
 from ofenet_exp.runs.integrity import checksum
 
 Row = dict[str, float]
+# An evaluation lacks these where they are zero: many tasks speak of success only when it is true.
+ZERO_IF_ABSENT = ("eval/success", "eval/cut_episodes")
 
 
 class MetricsLog:

@@ -20,8 +20,9 @@ from ofenet_exp.runs.identity import (
 Key = TypeVar("Key", bound=Hashable)
 # An argument goes by its own name, unless a setting of ours has that one.
 _PREFIX = re.compile(
-    r"^env\.(kwargs\.(?!(id|api|action_repeat|action_masks|wrappers|isolation|eval_kwargs)\b))?"
+    r"^env\.(kwargs\.(?!(id|api|action_repeat|action_masks|wrappers|success|replace_limit|isolation|eval_kwargs)\b))?"
 )
+_FOLLOWS = "env.replace_limit"  # from the other settings, so a name needs it only where they are alike
 _METHOD_GROUPS = tuple(group for group in GROUPS if group != "env")
 # These say how a run is watched, and may suit each task.
 _NO_RECIPE = ("train.eval_every", "train.eval_episodes", "train.log_every")
@@ -61,6 +62,9 @@ def name_tasks(arms: Mapping[Key, Arm]) -> dict[Key, str]:
     for title, tasks in namesakes.items():
         settings_given = sorted({name for task in tasks.values() for name in task})
         differing = [name for name in settings_given if len({task.get(name) for task in tasks.values()}) > 1]
+        told = {tuple(task.get(name) for name in differing if name != _FOLLOWS) for task in tasks.values()}
+        if len(told) == len({tuple(map(task.get, differing)) for task in tasks.values()}):
+            differing = [name for name in differing if name != _FOLLOWS]
         for key, task in tasks.items():
             words = (f"{_PREFIX.sub('', name)}={task[name]}" for name in differing if name in task)
             names[key] = " ".join([title, *words])

@@ -35,8 +35,15 @@ ADDED_KEYS: list[tuple[str, str, Any]] = [
     *_agents(["ppo.PPO"], "features_first", False),
     *_agents(_TEAMS, "tanh_actor", False),
     *_agents([*_OFF_POLICY, *_ON_POLICY, "hiro.HIRO"], "realign", False),
-    *_agents(["td7.TD7"], "saturation_cost", 0.0),
+    *_agents(["td7.TD7"], "least_slope", 0.0),
     *_agents(["crossq.CrossQ"], "alpha_loss", "log_alpha"),
+    ("env", "train_wrappers", []),
+    ("env", "success", "last"),
+    ("env", "replace_limit", False),
+    ("train", "eval_actions", "deterministic"),
+    ("ofenet_exp.extractors.cnn.CNN", "channels", None),
+    ("ofenet_exp.extractors.cnn.CNN", "brightest", 255),
+    ("torch.optim.Adam", "decoupled_weight_decay", False),  # older releases of torch lack it
 ]
 # Stored configs and users' YAML files name classes by these paths.
 MOVED_CLASSES = {

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from ofenet_exp.config.classes import inherited_values, section_signature, stored_names
-from ofenet_exp.config.presets import base_preset
 from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.code_versions import CLASS_GROUPS, own_classes
 from ofenet_exp.runs.folder import Config, Run
@@ -19,6 +18,8 @@ from ofenet_exp.runs.older_runs import with_added
 Differences = dict[str, tuple[Any, Any]]  # by key, the stored value and the requested one
 ABSENT = "not given"
 _NAMED = 5
+# Formats 1 and 2 do not say which groups were typed. These may not have been.
+_FIRST_DEFAULTS = {"env": "pendulum", "agent": "redq", "extractor": "ofenet", "optim": "adam"}
 
 
 def _how_original(folder: Path) -> tuple[bool, bool, int]:
@@ -106,7 +107,7 @@ def _typed(config: Config, without: Iterable[str] = ("extractor", "optim")) -> s
 def _chosen_alike(stored: Config, config: Config) -> bool:
     """A group that was not typed either time may have another default."""
     before, now = stored["origin"], config["origin"]
-    usual = [group for group in GROUPS if before["choices"].get(group) == base_preset().get(group)]
+    usual = [group for group in GROUPS if before["choices"].get(group) == _FIRST_DEFAULTS[group]]
     untyped = set(before.get("untyped", usual)) & set(now.get("untyped", ()))
     changed = {group for group in GROUPS if before["choices"].get(group) != now["choices"].get(group)}
     return changed <= untyped and _typed(stored, changed) == _typed(config, changed)

@@ -12,6 +12,7 @@ from ofenet_exp.runs.folder import Config
 
 # Keys of a group that are for the assembly, not for the constructor.
 _RESERVED = ("_target_", "pretrained")
+NEVER_LEARNS = "train.steps="  # how the note of `never_learns` begins
 
 
 def part_of(section: Mapping[str, Any]) -> Part:
@@ -28,3 +29,15 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     return torch.device(name)
+
+
+def never_learns(config: Config) -> str | None:
+    """The note for a run whose score is that of an untrained policy."""
+    steps, random_steps = config["train"]["steps"], config["train"]["random_steps"]
+    agent = part_of(config["agent"])
+    first_update = random_steps + agent.kind.steps_before_learning(agent.settings, config["env"]["num_envs"])
+    if steps <= random_steps:
+        return f"{NEVER_LEARNS}{steps} ends within the {random_steps} random steps: no agent learns."
+    if steps < first_update:
+        return f"{NEVER_LEARNS}{steps} ends before the first update, at step {first_update}."
+    return None

@@ -19,6 +19,7 @@ class Environments:
         self,
         env: Mapping[str, Any],
         frames: int | None,
+        channels: str | None,
         seed: int,
         warn: Callable[[str], None],
         on_evaluation_step: Callable[[], None],
@@ -32,7 +33,8 @@ class Environments:
             for instance in (*instances, evaluation):
                 cleanup.callback(instance.close)
             facts = instances[0].facts()
-            self.codec = codec_of(facts.observation_space, facts.action_space, frames, task.action_masks)
+            spaces = facts.observation_space, facts.action_space
+            self.codec = codec_of(*spaces, frames, task.action_masks, channels)
             if not self._in_turns and len(instances) == 1:
                 try:
                     evaluation.facts()

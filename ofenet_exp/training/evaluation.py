@@ -1,11 +1,12 @@
 """Playing whole episodes, apart from training."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
 
+from ofenet_exp.envs.build import is_known
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
@@ -16,9 +17,9 @@ Act = Callable[[np.ndarray], np.ndarray]
 Reset = Callable[[], None]  # tells a policy that an episode begins
 # Without a time limit, a good policy could play one episode for ever.
 STEP_CAP = 100_000
-ONE_EPISODE = (
-    "All of an evaluation's episodes were the same one, since the task ignores reset's seed and each has a "
-    "new instance. Draw from self.np_random, or use env.isolation=none."
+_UNREPEATABLE = (
+    "The task is unrepeatable: one seed and the same actions gave two different episodes. So the run cannot "
+    "be repeated or resumed exactly, and each evaluation has other episodes. Draw from self.np_random."
 )
 
 
@@ -30,6 +31,7 @@ class Evaluator:
         self.time_limit = env.facts().time_limit
         self._step_cap = self.time_limit or STEP_CAP
         self._tried_one_instance = not env.task.needs_own_process
+        self.shares_instance = False  # among the episodes of one evaluation
 
     def _play(self, episode: Episode, act: Act, forget: bool = True) -> Iterator[Transition]:
         while not episode.over and len(episode.actions) < self._step_cap:
@@ -45,7 +47,7 @@ class Evaluator:
             with GlobalGenerators(torch.device("cpu")).borrowed(seed):
                 episode = Episode(self.env, self._codec, seed)
                 reset()
-                for _ in self._play(episode, act):
+                for _ in self._play(episode, act, forget=not self.shares_instance or number + 1 == episodes):
                     pass
             yield episode
 
@@ -54,8 +56,11 @@ class Evaluator:
             seed = derive_seed(self._seed, Stream.DIAGNOSIS, number)
             yield list(self._play(Episode(self.env, self._codec, seed), act))
 
-    def hides_variety(self, episodes: Sequence[Episode], act: Act, reset: Reset) -> bool:
-        """Whether all the episodes were one, only because each had a new instance. It is tried once."""
+    def finds_variety(self, episodes: Sequence[Episode], act: Act, reset: Reset) -> bool:
+        """Whether all the episodes were one, only because each had a new instance. From then on they share.
+
+        Such a task steps through its scenarios by counting its resets. It is tried once.
+        """
         outcomes = {(episode.opening.tobytes(), episode.total_reward) for episode in episodes}
         if len(outcomes) > 1 or len(episodes) == 1 or self._tried_one_instance:
             return False
@@ -66,7 +71,30 @@ class Evaluator:
                 for _ in self._play(episode, act, forget=bool(seed)):
                     pass
         self._tried_one_instance = True
-        return (episode.opening.tobytes(), episode.total_reward) not in outcomes
+        self.shares_instance = (episode.opening.tobytes(), episode.total_reward) not in outcomes
+        return self.shares_instance
+
+    def unrepeatable(self, first: Episode, act: Act, reset: Reset) -> str | None:
+        """The note for a task on which an evaluation's first episode does not come again."""
+        if is_known(self.env.task.id) and not self.env.task.foreign_wrappers:
+            return None
+        (again,) = self.played(act, 1, reset)
+        same = np.array_equal(again.obs, first.obs) and again.total_reward == first.total_reward
+        return None if same else _UNREPEATABLE
+
+    def own_clock(self, episodes: Sequence[Episode]) -> str | None:
+        """What to say if the task ends its episodes at a fixed step, short of the limit that was given."""
+        asked, lengths = self.env.task.asked_limit, {len(e.actions) for e in episodes if e.was_truncated}
+        if not asked or len(lengths) != 1 or min(lengths) >= asked:
+            return None
+        generator = np.random.default_rng(0)
+        (other,) = self.played(lambda obs: self._codec.random_action(generator, obs[0])[None], 1)
+        if not other.was_truncated or len(other.actions) not in lengths:
+            return None
+        return (
+            f"The task truncates its episodes at step {len(other.actions):,} by itself, so the limit of "
+            f"{asked:,} does nothing. Give the task's own argument for it in env.kwargs, or drop the limit."
+        )
 
     @property
     def cut_note(self) -> str:
@@ -76,11 +104,11 @@ class Evaluator:
         )
 
 
-def scores(episodes: Sequence[Episode]) -> dict[str, float]:
+def scores(episodes: Sequence[Episode], logged_before: Iterable[str] = ()) -> dict[str, float]:
     returns, successes = [e.total_reward for e in episodes], [e.success for e in episodes]
     row = {"eval/return": float(np.mean(returns)), "eval/return_std": float(np.std(returns))}
     if any(success is not None for success in successes):  # some tasks say it only when it is true
         row["eval/success"] = float(np.mean([success or 0 for success in successes]))
     if cut := sum(not episode.over for episode in episodes):
         row["eval/cut_episodes"] = cut
-    return row
+    return row | {name: 0.0 for name in logged_before if name not in row}

@@ -161,7 +161,9 @@ class SavedPolicy:
             if self._begins_episode and inspect.ismethod(getattr(self.network, "reset", None)):
                 self._reset_network()
             self._begins_episode = False
-            return self.network(torch.tensor(obs)).numpy()
+            network: Any = self.network
+            play = network.sample if self.description.get("eval_actions") == "sampled" else network
+            return play(torch.tensor(obs)).numpy()
 
     def _reset_network(self) -> None:
         network: Any = self.network
@@ -201,6 +203,8 @@ def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
         "extractor": {"class": stored_name(extractor), "arguments": settings},
         "policy": {"class": stored_name(type(live)), "arguments": live.arguments},
     }
+    if config["train"].get("eval_actions") == "sampled":
+        description["eval_actions"] = "sampled"
     return SavedPolicy(description, allow=(type(live), extractor))
 
 

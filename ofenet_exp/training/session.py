@@ -14,7 +14,6 @@ import torch
 
 from ofenet_exp.backends.choice import FELL_BACK, GRAPHED
 from ofenet_exp.backends.cpu import native
-from ofenet_exp.backends.cuda.gpu import set_arithmetic
 from ofenet_exp.errors import Diverged
 from ofenet_exp.runs import launch_code, provenance
 from ofenet_exp.runs.checkpoints import Checkpoints, ForeignCheckpoint
@@ -22,7 +21,7 @@ from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
 from ofenet_exp.runs.stored_code import StoredCode
 from ofenet_exp.tracking import mirror
-from ofenet_exp.training.assemble import choose_device
+from ofenet_exp.training.assemble import NEVER_LEARNS, choose_device, never_learns
 from ofenet_exp.training.code_record import CodeRecord
 from ofenet_exp.training.policy_file import policy_checksum
 from ofenet_exp.training.progress import Pace
@@ -86,8 +85,7 @@ class Session:
 
     def open(self, cleanup: contextlib.ExitStack) -> None:
         use_threads(self._config["threads"])
-        if self._device.type == "cuda":
-            set_arithmetic(self._config["deterministic"], self._config["tf32"])
+        self._note_what_the_launch_knew()
         stored = self._checkpoints.load()
         if stored and self._run.recorded_status().get("backend") == native.WITHOUT_KERNELS:
             cleanup.enter_context(native.withheld())  # they round differently, and the resume must be exact
@@ -120,6 +118,14 @@ class Session:
         if self.trainer.backend == native.WITHOUT_KERNELS and (trouble := native.build().trouble):
             self._log(trouble)
         self._log(f"{'continuing from' if stored else 'starting at'} step {self.step} on {self._device}")
+
+    def _note_what_the_launch_knew(self) -> None:
+        """A run that is extended may learn after all."""
+        notes = self._run.recorded_status().get("notes", [])
+        if (kept := [note for note in notes if not note.startswith(NEVER_LEARNS)]) != notes:
+            self._run.update(notes=kept)
+        for note in filter(None, [*self._config["origin"].get("notes", ()), never_learns(self._config)]):
+            self._note(note)
 
     def _resume(self, stored: dict) -> None:
         self.trainer.load_state_dict(stored["trainer"])

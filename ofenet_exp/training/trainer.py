@@ -11,15 +11,17 @@ import numpy as np
 import torch
 
 from ofenet_exp.backends.choice import FELL_BACK, build_agent
-from ofenet_exp.envs.episodes import Stream, derive_seed
+from ofenet_exp.backends.cuda.gpu import set_arithmetic
+from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
 from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces import Metrics, Transition
 from ofenet_exp.modes import in_mode
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Config
+from ofenet_exp.runs.metrics import ZERO_IF_ABSENT
 from ofenet_exp.training.assemble import blueprint_of, part_of
 from ofenet_exp.training.environments import Environments
-from ofenet_exp.training.evaluation import ONE_EPISODE, scores
+from ofenet_exp.training.evaluation import Evaluator, scores
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
 from ofenet_exp.training.plain_state import PlainState
@@ -39,6 +41,7 @@ class Counters:
     logged_at: int = 0
     evaluated_at: int = 0
     totals: dict[str, list[float]] = field(default_factory=dict)  # sum and count since `logged_at`
+    sparse_metrics: list[str] = field(default_factory=list)  # once logged, each evaluation has them
 
 
 def crossed(every: int, before: int, now: int) -> bool:
@@ -62,6 +65,8 @@ class Trainer:
         warn: Callable[[str], None],
         on_evaluation_step: Callable[[], None] = lambda: None,
     ) -> None:
+        if device.type == "cuda":
+            set_arithmetic(config["deterministic"], config["tf32"])
         self._config, self._train, self._seed = config, config["train"], config["seed"]
         self.num_envs, self._warn = config["env"]["num_envs"], warn
         self.counters, self._device = Counters(), device
@@ -72,8 +77,8 @@ class Trainer:
         self._random_actions = np.random.default_rng(derive_seed(self._seed, Stream.RANDOM_ACTIONS))
 
         extractor, extractor_settings = part_of(config["extractor"])
-        frames = extractor.frames_read(extractor_settings)
-        self._environments = Environments(config["env"], frames, self._seed, warn, on_evaluation_step)
+        images = extractor.frames_read(extractor_settings), extractor.channel_order(extractor_settings)
+        self._environments = Environments(config["env"], *images, self._seed, warn, on_evaluation_step)
         self.envs, self._codec = self._environments.training, self._environments.codec
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -182,24 +187,39 @@ class Trainer:
     def evaluate(self) -> list[Row]:
         """Changes nothing until it is complete, so it can be abandoned."""
         self.check_weights()
-        probe = FeatureProbe(policy := self.current_policy(), self._train["eval_every"])
+        policy = self.current_policy()
         mode = in_mode(self.agent, training=False) if self._own_agent else contextlib.nullcontext()
         try:
             with self._environments.evaluating() as evaluator:
-                episodes = list(evaluator.played(probe.act, self._train["eval_episodes"], policy.reset))
-                row = scores(episodes)
-                if evaluator.hides_variety(episodes, policy.act, policy.reset):
-                    self._warn(ONE_EPISODE)
+                episodes, probe = self._play(evaluator, policy)
+                if evaluator.finds_variety(episodes, policy.act, policy.reset):
+                    episodes, probe = self._play(evaluator, policy)
+                    policy.description["shares_instance"] = True
+                self._audit(evaluator, episodes, policy)
+                row = scores(episodes, self.counters.sparse_metrics)
                 with mode, self._generators.borrowed(derive_seed(self._seed, Stream.DIAGNOSIS)):
                     diagnosis = self.agent.diagnose(evaluator.episodes)
                     row |= probe.measure(self._warn)
         except Diverged as error:
             raise Diverged(f"{error} in evaluation") from None
         row = finite_values({**row, **diagnosis})
-        if "eval/cut_episodes" in row:
+        self.counters.sparse_metrics = [name for name in ZERO_IF_ABSENT if name in row]
+        if row.get("eval/cut_episodes"):
             self._warn(evaluator.cut_note)
         self.counters.evaluated_at = self.counters.step
         return [*self._mean_losses(), row]
+
+    def _play(self, evaluator: Evaluator, policy: SavedPolicy) -> tuple[list[Episode], FeatureProbe]:
+        probe = FeatureProbe(policy, self._train["eval_every"])
+        return list(evaluator.played(probe.act, self._train["eval_episodes"], policy.reset)), probe
+
+    def _audit(self, evaluator: Evaluator, episodes: list[Episode], policy: SavedPolicy) -> None:
+        """A fault that the first evaluation shows stops the run. Later, there is too much to lose."""
+        is_first = not self.counters.evaluated_at
+        if (clock := evaluator.own_clock(episodes)) and is_first:
+            raise UsageError(clock)
+        if note := clock or (is_first and evaluator.unrepeatable(episodes[0], policy.act, policy.reset)):
+            self._warn(note)
 
     def check_weights(self) -> None:
         """The last update can spoil the weights while its loss was still finite."""

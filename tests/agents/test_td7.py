@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from parts import fill, make_blueprint
-from support import plan, tiny, train_here, untimed_metrics, weights
+from support import plan, tiny, train_here, weights
 
 from ofenet_exp.agents.assessment import Assessment
-from ofenet_exp.agents.td7 import TD7
+from ofenet_exp.agents.td7 import TD7, _TanhThatLetsGo
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.training.policy_file import read_policy
 
@@ -142,14 +142,20 @@ def test_checkpoints_follow_the_papers_rule(returns, long_after, graphed):
         assert assessment.kept.version == kept
 
 
-@pytest.mark.parametrize(("checkpoints", "source"), [("true", "assessment.kept."), ("false", "policy.")])
-def test_the_saved_policy_is_the_kept_one(tmp_path, checkpoints, source):
-    run = train_here(tmp_path, f"agent.checkpoints={checkpoints}", sizes=tiny("td7", "sale"))
-    state, name = weights(run), "actor.first.weight"
-    saved = read_policy(run.policy_path)[1][name]
-    assert saved.equal(state[source + name])
-    assert saved.equal(state[f"policy.{name}"]) == (checkpoints == "false")
-    assert ("checkpoint/age" in untimed_metrics(run)[-1]) == (checkpoints == "true")
+@pytest.mark.parametrize(("kept_at", "is_kept"), [(5, True), (4, False)])
+def test_the_kept_policy_is_evaluated_while_it_has_had_half_of_the_updates(agent, kept_at, is_kept):
+    agent.assessment.updates.fill_(10)
+    agent.assessment.kept_at.fill_(kept_at)
+    assert agent.policy_to_evaluate() is (agent.assessment.kept if is_kept else agent.policy)
+    assert agent.diagnose(None) == {"checkpoint/age": 5 * is_kept}
+
+
+def test_the_saved_policy_is_the_one_that_was_evaluated(tmp_path, monkeypatch):
+    monkeypatch.setattr(Assessment, "has_lapsed", False)
+    run = train_here(tmp_path, "agent.checkpoints=true", sizes=tiny("td7", "sale"))
+    state, saved = weights(run), read_policy(run.policy_path)[1]["actor.first.weight"]
+    assert saved.equal(state["assessment.kept.actor.first.weight"])
+    assert not saved.equal(state["policy.actor.first.weight"])
 
 
 def test_td7_chooses_sale_unless_the_user_chooses(tmp_path):
@@ -158,3 +164,31 @@ def test_td7_chooses_sale_unless_the_user_chooses(tmp_path):
         for words in ([], ["extractor=ofenet"])
     ]
     assert [name.rpartition(".")[2] for name in chosen] == ["SALE", "OFENet"]
+
+
+def test_a_task_whose_episodes_never_end_is_scored_by_a_trained_policy(levels):
+    task = "env.id=meter:Unending-v0 env.eval_kwargs.max_episode_steps=5 train.random_steps=20"
+    levels.launch(f"agent=td7 {task} agent.hidden=[16,16] agent.batch_size=16 train.steps=300 optim.lr=0.01")
+    assert levels.scores() == [[pytest.approx(5, abs=0.05)]]
+
+
+@pytest.mark.parametrize("lucky", [False, True])
+def test_neither_an_endless_episode_nor_a_lucky_one_holds_an_old_policy(lucky):
+    learner, no = Numbered(), np.array([False])
+    assessment = Assessment(learner, most_episodes=3, long_after=10**6, graphed=False)
+    for step in range(1200):
+        assessment.act(None)
+        ends = np.array([lucky and step % 10 == 9])
+        assessment.observe(
+            Transition(0, 0, np.float32([-step]), 0, no, ends, no | (step == 0) | (lucky and step % 10 == 0)),
+            learner,
+        )
+        learner.version += 1
+        assessment.updates += 1
+    assert (assessment.act(None) >= 1150, assessment.has_lapsed) == (True, True)
+
+
+def test_only_a_gradient_that_leaves_a_bound_passes_a_saturated_tanh():
+    output = torch.tensor([20.0, 20, -20, 0], requires_grad=True)
+    _TanhThatLetsGo.apply(output, 0.25).backward(torch.tensor([2.0, -2, -2, 2]))
+    assert output.grad.tolist() == [0.5, 0, -0.5, 2]

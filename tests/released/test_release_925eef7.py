@@ -65,7 +65,7 @@ def test_every_reader_sees_what_the_runs_meant_by_the_keys_that_they_lack(tmp_pa
         not runs.loc[["redq", "ppo", "trpo", "dqn", "hiro"]].query("env != 'spread'")["agent.realign"].any()
     )
     assert runs.loc["crossq", "agent.alpha_loss"] == "log_alpha"
-    assert list(runs.loc["td7", "agent.saturation_cost"]) == [0, 0]
+    assert list(runs.loc["td7", "agent.least_slope"]) == [0, 0]
     assert len([t for t in analyse([tmp_path / "runs"]).comparison.trials if t.returns]) == len(ARMS)
 
 

@@ -78,15 +78,29 @@ TWO_SEEDS = {
         f"{NAMES} --where seed=0,seed=1",
     ),
     "episodes of one evaluation": ("seed,step,return\n0,500,4\n0,500,6\n1,500,7\n", f"{NAMES} --every 1"),
-    "wandb": (wandb("global_step", ["a0 - r", "a1 - r"], (250, 1, ""), (500, 5, 7)), NAMES),
-    "wandb, with its own step beside": (
-        wandb("global_step", ["a0 - _step", "a0 - r", "a1 - _step", "a1 - r"], (500, 3, 5, 4, 7)),
+    "wandb": (
+        wandb("global_step", ["a0 - eval/return", "a1 - eval/return"], (250, 1, ""), (500, 5, 7)),
         NAMES,
     ),
-    "wandb, of two runs with one name": (wandb("Step", ["a - b - r", "a - b - r"], (500, 5, 7)), NAMES),
+    "wandb, with its own step beside": (
+        wandb(
+            "global_step",
+            ["a0 - _step", "a0 - eval/return", "a1 - _step", "a1 - eval/return"],
+            (500, 3, 5, 4, 7),
+        ),
+        NAMES,
+    ),
+    "wandb, of two runs with one name": (
+        wandb("Step", ["a - b - eval/return", "a - b - eval/return"], (500, 5, 7)),
+        NAMES,
+    ),
     "wandb, of two metrics and two methods": (
-        wandb("frames", ["A_s0 - r", "A_s0 - loss", "A_s1 - r", "B_s0 - r"], (500, 5, 99, 7, 99)),
-        f"{NAMES} --wide A_s{{seed}} --where metric=r --columns step=frames",
+        wandb(
+            "frames",
+            ["A_s0 - eval/return", "A_s0 - loss", "A_s1 - eval/return", "B_s0 - eval/return"],
+            (500, 5, 99, 7, 99),
+        ),
+        f"{NAMES} --wide A_s{{seed}} --where metric=eval/return --columns step=frames",
     ),
     "tensorboard, as CSV and JSON": (
         {
@@ -111,11 +125,11 @@ def test_each_layout_gives_the_same_result(imported, layout):
     [
         ("step,reward,seed\n5,1,0\n", NAMES, "--columns return=COLUMN"),
         ({"A/E.csv": "step,return,seed\n5,1,0\n"}, "--set env=E", "does not say its method"),
-        ({"run-a_1-tag-r.csv": BOARD}, NAMES, "does not say its seed"),
+        ({"run-a_1-tag-eval_return.csv": BOARD}, NAMES, "does not say its seed"),
         ({"0.monitor.csv": monitor(0, "E", (1, 2, 3))}, "--set method=A", "does not say its seed"),
         (monitor(0, "None", (1, 2, 3)), "--set method=A,seed=0", "does not say its env"),
         (monitor(0, "E", (1, 2, 3)), "--set method=A,seed=0 --where r=1", "sum of all its episodes"),
-        (wandb("Relative Time (Process)", ["a - r"], (5, 1)), NAMES, "does not say its step"),
+        (wandb("Relative Time (Process)", ["a - eval/return"], (5, 1)), NAMES, "does not say its step"),
         (LONG, LONG_COLUMNS, "--where 'metric=avg_return'"),
         (LONG.replace("metric", "kind"), LONG_COLUMNS, "line 4. They differ in kind"),
         (LONG, f"{LONG_COLUMNS} --where metric=avg_retrun", "Did you mean avg_return?"),
@@ -128,17 +142,21 @@ def test_each_layout_gives_the_same_result(imported, layout):
         ("seed,step,return\n0,5,1\n1,6,2\n", f"{NAMES},seed=0", "would pool them"),
         ("seed,step,return,Return\n0,5,1,2\n", NAMES, "two columns named return"),
         (
-            wandb("Step", ["a - r", "b - r"], (1, 1, ""), (2, "", 1), (3, 1, "")),
+            wandb("Step", ["a - eval/return", "b - eval/return"], (1, 1, ""), (2, "", 1), (3, 1, "")),
             f"{NAMES},seed=0",
             "both be seed 0",
         ),
-        ({"a.csv": BOARD, "b.csv": BOARD.replace("6.0", "7")}, f"{NAMES},seed=0", "Tell the files apart"),
         (
-            {"run-a-tag-r.csv": BOARD, "run-b-tag-loss.csv": BOARD},
+            {"a.csv": BOARD, "b.csv": BOARD.replace("6.0", "7")},
+            f"{NAMES},seed=0,logged_as=x",
+            "Tell the files apart",
+        ),
+        (
+            {"run-a-tag-eval_return.csv": BOARD, "run-b-tag-train_return.csv": BOARD},
             f"{NAMES} --columns seed=run",
             "several metrics",
         ),
-        (wandb("Step", ["Group: a - r"], (5, (2, 1, 3))), NAMES, "a mean over runs, and no seed"),
+        (wandb("Step", ["Group: a - eval/return"], (5, (2, 1, 3))), NAMES, "a mean over runs, and no seed"),
         ("method,E\nA,5 ± 1\n", "--wide {env} --set step=5,seed=0", "--set spread=std"),
         ("step,return\n5,1\n5.5,2\n", f"{NAMES},seed=0", "line 3: the step is '5.5'"),
         ('step,return\n5,"1\n6,2"\n', f"{NAMES},seed=0", "line 2: a quote opens"),
@@ -146,8 +164,8 @@ def test_each_layout_gives_the_same_result(imported, layout):
         ("", NAMES, "no header"),
         ({"gone.csv": None}, NAMES, "Cannot read gone.csv"),
         ({"evaluations.npz": "PK\x03\x04 cut short"}, NAMES, "is damaged"),
-        ({"other.json": '{"a": 1}'}, NAMES, "not TensorBoard's JSON"),
-        ({"events.out.tfevents.1": "x"}, NAMES, "Download the chart"),
+        ({"other.json": "[1]"}, NAMES, "should hold objects"),
+        ({"events.out.tfevents.1": "x"}, NAMES, "no event file"),
     ],
 )
 def test_what_a_file_does_not_say_is_asked_for(imported, files, flags, message):
@@ -158,7 +176,7 @@ def test_what_a_file_does_not_say_is_asked_for(imported, files, flags, message):
 
 def test_only_an_earlier_import_is_overwritten(imported):
     Path("notes.csv").write_text("mine")
-    flags = f"{NAMES},seed=0"
+    flags = f"{NAMES},seed=0,logged_as=eval/return"
     assert [imported(BOARD, flags, out)[0] for out in ("in.csv", "notes.csv", ".", "a/b", "a/b")] == [
         2,
         2,
@@ -170,19 +188,21 @@ def test_only_an_earlier_import_is_overwritten(imported):
 
 
 def test_a_value_may_hold_commas_and_stays_text(imported):
-    imported(BOARD, "--set 'method==SAC, tuned lr=3,env=E' --set seed=0")
+    imported(BOARD, "--set 'method==SAC, tuned lr=3,env=E' --set seed=0,logged_as=eval/return")
     assert list(curves()) == [("=SAC, tuned lr=3", "E", "0")]
     assert "'=SAC" in Path("out.csv").read_text()
 
 
 def test_one_column_of_a_wandb_export_can_be_named(imported):
-    export = wandb("x", ["a - r", "b - r"], (5, 1, 2), (6, 3, ""))
+    export = wandb("x", ["a - eval/return", "b - eval/return"], (5, 1, 2), (6, 3, ""))
     imported(export, f"{NAMES},seed=0 --columns 'step=x,return=b - r'")
     assert curves() == {("A", "E", "0"): {5: 2}}
 
 
 def test_what_may_mislead_is_noted(imported):
-    _, printed = imported(wandb("Step", ["sac - r", "td3 - r"], (5, (2, 1, 3), "NaN"), (6, 1, 1)), NAMES)
+    _, printed = imported(
+        wandb("Step", ["sac - eval/return", "td3 - eval/return"], (5, (2, 1, 3), "NaN"), (6, 1, 1)), NAMES
+    )
     for words in (
         "sac, td3 are taken for seeds of one method",
         "counts the calls",
@@ -218,7 +238,7 @@ def test_the_monitor_files_of_one_run_are_merged_in_time(imported):
     imported(files, f"{flags} --every 45")
     assert curves()["A", "E", "0"] == {45: 1.5, 90: 3}
     assert "would be one run" in imported(files, "--set method=A,seed=0")[1]
-    assert "the steps are too few" in imported({"s0/1.monitor.csv": None}, flags)[1]
+    assert "the steps would be too few" in imported({"s0/1.monitor.csv": None}, flags)[1]
 
 
 def test_evaluations_are_the_mean_of_their_episodes_and_displace_training_returns(imported):

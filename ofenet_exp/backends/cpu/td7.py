@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofenet_exp.agents.td7 import SATURATED, TD7
+from ofenet_exp.agents.td7 import TD7
 from ofenet_exp.backends.blueprint import WithScratch
 from ofenet_exp.backends.cpu.average_norm import AverageNorm
 from ofenet_exp.backends.cpu.features import Features, features_for
@@ -93,16 +93,16 @@ class TunedTD7(WithScratch, TD7):
     def fit_actor(self, obs: Tensor) -> float:
         """The features of `obs` are still there from `fit_critics`."""
         features, (of_state, of_both) = self._features, self.extractor.embedding_sizes
-        chosen = np.tanh(output := self._actor.forward(features.z))
+        chosen = np.tanh(self._actor.forward(features.z))
         features.encode_action(chosen)
-        first_row, loss, size = features.action_rows.start, 0.0, 0.0
+        first_row, loss = features.action_rows.start, 0.0
         shares = np.full((1, 1, self.batch_size), -1 / (len(self._critics) * self.batch_size), np.float32)
         gradient = np.zeros_like(features.z_sa[0, first_row:])
         for critic in self._critics:
-            loss += float(np.vdot(values := critic.forward(features.z_sa), shares))
-            size -= float(np.vdot(np.abs(values), shares))
+            loss += float(np.vdot(critic.forward(features.z_sa), shares))
             critic.add_input_gradient(shares, first_row, of_both - of_state, gradient)
-        pull = (output - output.clip(-SATURATED, SATURATED)) * (2 * self.saturation_cost * size / output.size)
-        self._actor.backward(features.action_gradient(gradient) * (1 - chosen * chosen) + pull)
+        of_action = features.action_gradient(gradient)
+        least = np.float32(self.least_slope) * (of_action * chosen > 0)
+        self._actor.backward(of_action * np.maximum(1 - chosen * chosen, least))
         self._step_actor()
         return loss

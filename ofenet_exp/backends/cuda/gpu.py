@@ -1,9 +1,10 @@
 """All that the backend asks of CUDA itself."""
 
 import contextlib
+import gc
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -14,10 +15,25 @@ Work = Callable[[], None]
 def set_arithmetic(deterministic: bool, tf32: bool) -> None:
     """On CUDA, convolutions and scattered sums otherwise round differently each time."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    # The critics' last gradient would go to a Triton kernel, which needs a C compiler on the node.
+    torch.backends.python_native.triton.enabled = False  # type: ignore[attr-defined]
     if deterministic:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)  # the log names an operator without one
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """An earlier graph that is collected during a capture breaks it."""
+    gc.collect()
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Gpu:
@@ -46,7 +62,7 @@ class Gpu:
                 self._side.synchronize()
             graph = torch.cuda.CUDAGraph()
             try:
-                with torch.cuda.graph(graph, self._pool, self._side):
+                with _without_collection(), torch.cuda.graph(graph, self._pool, self._side):
                     work()
             except RuntimeError:
                 # The generator refuses to draw until some capture has ended well.

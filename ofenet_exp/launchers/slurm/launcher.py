@@ -80,6 +80,9 @@ class SlurmLauncher(Settings):
     def at_once(self, plan: Plan) -> int:
         return min(len(plan.pending), self.array_parallelism * self.runs_per_job)
 
+    def gpus_at_once(self, plan: Plan) -> int:
+        return -(-self.at_once(plan) // self.runs_per_job)
+
     def launch(self, plan: Plan) -> int | None:
         with submissions.turn(plan.sweep, plan.watcher.say) as turn:
             _await_completing_jobs(plan)

@@ -1,15 +1,17 @@
 """From several exports to one CSV of scores, or of published means."""
 
+import hashlib
 import heapq
 import itertools
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ofenet_exp.errors import UsageError
+from ofenet_exp.report.importing.curves import Key, Point, curve_of
+from ofenet_exp.report.importing.export import RUN, Export, Row
 from ofenet_exp.report.importing.fields import (
     METRIC_COLUMNS,
     Mappings,
@@ -18,7 +20,7 @@ from ofenet_exp.report.importing.fields import (
     lengthen,
     select,
 )
-from ofenet_exp.report.importing.formats import RUN, Export, Row, read_export
+from ofenet_exp.report.importing.formats import read_export
 from ofenet_exp.report.inputs import references, score_files
 from ofenet_exp.report.inputs.numerals import readings
 from ofenet_exp.report.inputs.sheets import Sheet
@@ -26,8 +28,7 @@ from ofenet_exp.report.inputs.trials import RETURN, TRAINING_RETURN
 from ofenet_exp.runs.files import write_atomically
 from ofenet_exp.text import counted
 
-_Key = tuple[str, str, str, str]  # the method, the environment, the seed and the metric
-_HEADERS = tuple(",".join(kind.COLUMNS).encode() for kind in (score_files, references))
+_PARALLEL = "[0-9]*.monitor.csv"
 
 
 class Imported(NamedTuple):
@@ -39,17 +40,6 @@ class _Part(NamedTuple):
     export: Export
     sheet: Sheet
     rows: list[Row]
-
-
-class _Point(NamedTuple):
-    step: int
-    value: float | None
-    export: Export
-    row: Row
-
-    @property
-    def place(self) -> str:
-        return f"{self.export.path}, line {self.row.line}"
 
 
 def import_results(paths: Sequence[Path], out: Path, said: Mappings, every: int | None = None) -> Imported:
@@ -67,13 +57,19 @@ def import_results(paths: Sequence[Path], out: Path, said: Mappings, every: int 
     if not any(part.rows for part in parts):
         raise UsageError(*empty, *notes, "There is nothing to import.")
     _refuse_several_metrics(parts, said)
+    if len({part.export.counts_evaluations for part in parts}) > 1:
+        raise UsageError("--every means another thing for a .npy file. Import those by themselves.")
+    if unknown := [name for name in said.over if not any(name in part.export.names for part in parts)]:
+        raise UsageError(
+            f"--over {unknown[0]}: no file has it. Give one of {', '.join(parts[0].export.titles)}."
+        )
     published = [part for part in parts if "mean" in part.sheet.columns]
     if 0 < len(published) < len(parts):
         raise UsageError(
             f"{published[0].export.path} has published means, and other files have seeds. Import each kind "
             "to a file of its own, and give the report both."
         )
-    text, summary = _references(parts) if published else _scores(parts, every, notes)
+    text, summary = _references(parts) if published else _scores(parts, said, every, notes)
     _write(out, text, paths)
     return Imported(summary, list(dict.fromkeys([*empty, *notes])))
 
@@ -97,22 +93,29 @@ def _references(parts: Sequence[_Part]) -> tuple[str, list[list[str]]]:
     return references.write_references(found), [["method", "env", "last step", "published mean"], *summary]
 
 
-def _scores(parts: Sequence[_Part], every: int | None, notes: list[str]) -> tuple[str, list[list[str]]]:
-    by_file: dict[_Key, dict[Path, list[_Point]]] = defaultdict(lambda: defaultdict(list))
-    states: dict[_Key, str] = {}
+def _scores(
+    parts: Sequence[_Part], said: Mappings, every: int | None, notes: list[str]
+) -> tuple[str, list[list[str]]]:
+    by_file: dict[Key, dict[Path, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    states: dict[Key, str] = {}
     for export, sheet, rows in parts:
         labels = sheet.labels("method"), sheet.labels("env"), score_files.seeds_of(sheet)
         keys = list(zip(*labels, score_files.metrics_of(sheet), strict=True))
         states |= score_files.states_of(sheet, keys)
-        for key, step, value, row in zip(
-            keys, sheet.counts("step"), sheet.numbers("return"), rows, strict=True
-        ):
-            by_file[key][export.path].append(_Point(step, value, export, row))
-    curves = {}
+        steps = sheet.counts("step")
+        if export.counts_evaluations:
+            steps = _steps_of_evaluations(export, steps, said.first_step, every, notes)
+        for key, step, value, row in zip(keys, steps, sheet.numbers("return"), rows, strict=True):
+            by_file[key][export.path].append(Point(step, value, export, row))
+    curves, given = {}, {part.export.path.resolve() for part in parts}
+    free = {*said.over, *(column for part in parts for column in part.export.columns.values())}
+    stretch = None if any(part.export.counts_evaluations for part in parts) else every
     for key, files in by_file.items():
         monitors = [points for points in files.values() if points[0].export.started is not None]
         others = [point for points in files.values() if points[0].export.started is None for point in points]
-        curves[key] = _curve(key, [*others, *_episodes(monitors, notes)], every)
+        curves[key] = curve_of(
+            key, [*others, *_episodes(monitors, given, notes)], stretch or (1 if said.over else None), free
+        )
         notes += _joined(key, others)
     if any(key[3] == TRAINING_RETURN for key in curves):
         advice = "" if every else " Each is of the episodes at that step; --every 10k averages more of them."
@@ -125,7 +128,21 @@ def _scores(parts: Sequence[_Part], every: int | None, notes: list[str]) -> tupl
     return score_files.write_scores(rows_out), _summary(curves)
 
 
-def _episodes(files: list[list[_Point]], notes: list[str]) -> list[_Point]:
+def _steps_of_evaluations(
+    export: Export, numbers: list[int], first: int, every: int | None, notes: list[str]
+) -> list[int]:
+    if not every:
+        raise UsageError(
+            f"{export.path} holds no steps. Give the steps between its evaluations, as with --every 5k, and "
+            "that of the first with --first-step if it is not 0."
+        )
+    notes += ["An array's first evaluation is taken to be at step 0. --first-step gives another."] * (
+        not first
+    )
+    return [first + every * number for number in numbers]
+
+
+def _episodes(files: list[list[Point]], given: set[Path], notes: list[str]) -> list[Point]:
     """A run has a monitor file for each of its environments, and its steps are those of them all."""
     if len(files) > 1:
         folders = {points[0].export.path.resolve().parent for points in files}
@@ -137,13 +154,14 @@ def _episodes(files: list[list[_Point]], notes: list[str]) -> list[_Point]:
         notes.append(
             f"The monitor files in {folders.pop()} are read as the parallel environments of one run."
         )
-    elif files and len(list((path := files[0][0].export.path).parent.glob("[0-9]*.monitor.csv"))) > 1:
-        notes.append(
-            f"{path.parent} has several monitor files. If they are the parallel environments of one run, "
-            "give them all with one seed, or the steps are too few."
-        )
+    for path in (points[0].export.path for points in files[:1]):
+        if path.match(_PARALLEL) and {each.resolve() for each in path.parent.glob(_PARALLEL)} - given:
+            raise UsageError(
+                f"{path.parent} has more monitor files, as a run has for its parallel environments. Give "
+                "them all, or the steps would be too few."
+            )
 
-    def ended(point: _Point) -> float:
+    def ended(point: Point) -> float:
         return (point.export.started or 0.0) + min(readings(point.row.cells["t"]).values(), default=math.inf)
 
     episodes = list(heapq.merge(*files, key=ended))
@@ -151,25 +169,7 @@ def _episodes(files: list[list[_Point]], notes: list[str]) -> list[_Point]:
     return [episode._replace(step=step) for episode, step in zip(episodes, steps, strict=True)]
 
 
-def _curve(key: _Key, points: Sequence[_Point], every: int | None) -> dict[int, float | None]:
-    first: dict[int, _Point] = {}
-    for point in (point for point in points if point.value is not None):
-        if (other := first.setdefault(point.step, point)).value != point.value:
-            _refuse_clash(key, other, point, averaged=bool(every))
-    if not every:
-        return {
-            step: first[step].value if step in first else None for step in sorted({p.step for p in points})
-        }
-    stretches, last = defaultdict(list), max(point.step for point in points)
-    if last > every > 2 * (last % every):  # a few episodes past the budget would be the final score
-        last -= last % every
-    for point in (point for point in points if point.step <= last):
-        stretches[min(-(-point.step // every) * every, last)].append(point.value)
-    numbers = {step: [value for value in values if value is not None] for step, values in stretches.items()}
-    return {step: statistics.fmean(values) if values else None for step, values in sorted(numbers.items())}
-
-
-def _joined(key: _Key, points: Sequence[_Point]) -> list[str]:
+def _joined(key: Key, points: Sequence[Point]) -> list[str]:
     """Two runs on unlike grids never clash, and would pass for one. A resumed run's parts do not overlap."""
     sources: dict[str, set[int]] = defaultdict(set)
     for point in points:
@@ -185,30 +185,7 @@ def _joined(key: _Key, points: Sequence[_Point]) -> list[str]:
     return [f"{names} are joined as seed {key[2]} of {key[0]} on {key[1]}."] * (len(ordered) > 1)
 
 
-def _refuse_clash(key: _Key, first: _Point, second: _Point, averaged: bool) -> None:
-    ours, theirs = first.row.cells, second.row.cells
-    differing = [name for name in ours if name and ours[name] != theirs.get(name)]
-    if first.export is not second.export:
-        remedy = "Tell the files apart with --from-path, such as '{method}/{env}/seed{seed}.csv'."
-    elif words := [name for name in differing if not readings(ours[name])]:
-        remedy = (
-            f"They differ in {words[0]}. Keep one with --where '{words[0]}={ours[words[0]]}', or tell them "
-            f"apart, as with --columns 'method={words[0]}' or 'seed={words[0]}'."
-        )
-    elif averaged:
-        return
-    else:
-        remedy = (
-            f"They differ in {', '.join(differing)}. Keep one with --where or, if they are episodes of one "
-            "evaluation, average them with --every 1."
-        )
-    raise UsageError(
-        f"Seed {key[2]} of {key[0]} on {key[1]} has two returns at step {first.step:,}: {first.value!r} in "
-        f"{first.place}, and {second.value!r} in {second.place}. {remedy}"
-    )
-
-
-def _summary(curves: dict[_Key, dict[int, float | None]]) -> list[list[str]]:
+def _summary(curves: dict[Key, dict[int, float | None]]) -> list[list[str]]:
     cells: dict[tuple[str, str, str], dict[str, int]] = defaultdict(dict)
     for (method, env, seed, metric), curve in curves.items():
         cells[method, env, metric][seed] = max(curve)
@@ -225,7 +202,18 @@ def _write(out: Path, text: str, inputs: Sequence[Path]) -> None:
         raise UsageError(f"{out} is a folder. Give --out the name of a file, such as {out / 'scores.csv'}.")
     if out.exists() and any(out.samefile(path) for path in inputs):
         raise UsageError(f"The import would overwrite its own input, {out}. Give --out another file.")
-    if out.exists() and not (out.is_file() and (out.read_bytes() or _HEADERS[0]).startswith(_HEADERS)):
-        raise UsageError(f"{out} exists, and is not an earlier import. Give --out another file.")
+    content, receipt = text.encode(), out.with_name(f".{out.name}.imported")
+    if out.exists():
+        present = out.read_bytes() if out.is_file() else None
+        is_ours = present is not None and receipt.is_file() and receipt.read_bytes() == _digest(present)
+        if not is_ours and present not in (b"", content):
+            raise UsageError(
+                f"{out} exists, and is not an earlier import as it was written. Give --out another file."
+            )
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, text.encode(), durable=False)
+    write_atomically(out, content, durable=False)
+    write_atomically(receipt, _digest(content), durable=False)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ofenet_exp.errors import UsageError, suggest
-from ofenet_exp.report.importing.formats import METRIC, RUN, VALUE, Export, Row
+from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row
+from ofenet_exp.report.importing.meanings import logged_as
 from ofenet_exp.report.inputs import references, score_files
 from ofenet_exp.report.inputs.numerals import parse_count, readings
 from ofenet_exp.report.inputs.sheets import Sheet
-from ofenet_exp.report.inputs.trials import TRAINING_RETURN, clean_label
+from ofenet_exp.report.inputs.trials import RETURN, TRAINING_RETURN, clean_label
 
 SPREAD = "spread"  # what follows the ± in a cell
 _SCORE_FIELDS = (*score_files.COLUMNS, *score_files.OPTIONAL)
@@ -20,11 +21,6 @@ FIELDS = tuple(dict.fromkeys((*_SCORE_FIELDS, *_REFERENCE_FIELDS)))
 _IN_PATTERNS = ("method", "env", "seed", "step")
 _SEED_TITLE = re.compile(r"seed[ _=-]?(?P<seed>\d+)", re.IGNORECASE)
 _PLUS_MINUS = re.compile(r"\s*(?:±|\+/?-|\$?\\pm\$?)\s*")
-# The names under which Stable-Baselines3, CleanRL and ofenet-exp log what is not an evaluation's return.
-_LOGGED_AS = {
-    **dict.fromkeys(("rollout_ep_rew_mean", "charts_episodic_return", "train_return"), TRAINING_RETURN),
-    **dict.fromkeys(("successes", "eval_success", "eval_success_rate"), "eval/success"),
-}
 METRIC_COLUMNS = (METRIC, "tag", "key", "variable")
 
 
@@ -37,6 +33,8 @@ class Mappings:
     values: Mapping[str, str] = field(default_factory=dict)
     wide: str | None = None
     from_path: str | None = None
+    over: Sequence[str] = ()  # the columns whose rows are averaged
+    first_step: int = 0  # of an array
 
     def __post_init__(self) -> None:
         for flag, given, known in (
@@ -189,10 +187,7 @@ def as_sheet(export: Export, said: Mappings) -> tuple[Sheet, list[Row]]:
         columns["seed"] = RUN
         runs = distinct_cells(export.rows, RUN)
         if "method" not in columns and len({re.sub(r"\d+", "", run) for run in runs}) > 1:
-            export.notes.append(
-                f"{_some(runs)} are taken for seeds of one method. If they are not, choose with "
-                "--where 'run=NAME*', or split their names with --wide '{method}_s{seed}'."
-            )
+            _doubt_one_method(export, runs)
     if export.started is not None and (said.where or "step" in typed or columns["step"] != "l"):
         raise UsageError(
             f"{export.path} is a monitor file, whose steps are the sum of all its episodes' lengths. "
@@ -212,9 +207,9 @@ def as_sheet(export: Export, said: Mappings) -> tuple[Sheet, list[Row]]:
     _ask_for([name for name in wanted[: 4 if published else 5] if name not in columns | values], export)
     table = {name: [row.cells[columns[name]] for row in rows] for name in wanted if name in columns}
     table |= {name: [values[name]] * len(rows) for name in wanted if name in values}
+    export.columns = columns
     if "logged_as" not in table:
-        logged = (row.cells.get(METRIC, columns.get(score, "")).replace("/", "_") for row in rows)
-        table["logged_as"] = [_LOGGED_AS.get(name, "") for name in logged]
+        table["logged_as"] = _metrics_of(export, rows, columns.get(score, ""), published)
     if "step" in typed or (said.wide and "{step}" in said.wide):
         table["step"] = list(map(_as_typed, table["step"]))
     if kind := typed.get(SPREAD):
@@ -224,12 +219,39 @@ def as_sheet(export: Export, said: Mappings) -> tuple[Sheet, list[Row]]:
     return Sheet(export.path, export.delimiter, [row.line for row in rows], table, numeric), rows
 
 
+def _metrics_of(export: Export, rows: Sequence[Row], column: str, published: bool) -> list[str]:
+    title = next((title for title in export.titles if title.lower() == column), column)
+    unmapped = set(export.names).difference(export.columns.values())
+    named_in = next((name for name in METRIC_COLUMNS if name in unmapped), None)
+    names = [row.cells.get(named_in or "") or title for row in rows]
+    meanings = {name: logged_as(name, published or not export.is_chart) for name in dict.fromkeys(names)}
+    if len(meanings) == 1 and None in meanings.values():  # several are refused as such
+        what = "its values are" if names[0] == title and export.is_chart else f"{names[0]} is"
+        raise UsageError(
+            f"{export.path} does not say what {what}. Add --set logged_as={RETURN} for an evaluation's "
+            f"return, logged_as={TRAINING_RETURN} for that of training episodes, or another name."
+        )
+    return [meanings[name] or name for name in names]
+
+
 def _as_typed(step: str) -> str:
     """People write 100k and 1M in a flag or a title."""
     try:
         return str(parse_count(step))
     except ValueError:
         return step
+
+
+def _doubt_one_method(export: Export, runs: Sequence[str]) -> None:
+    """wandb's own names each end in another number. Two that end in the same one are two methods' seeds."""
+    remedy = "choose with --where 'run=NAME*', or split their names with --wide '{method}_s{seed}'."
+    numbers = [match[0] for run in runs if (match := re.search(r"\d+$", run))]
+    if len(set(numbers)) < len(numbers):
+        raise UsageError(
+            f"{export.path}: {_some(runs)} look like the seeds of several methods. If they are of one, add "
+            f"--columns seed={RUN}. Otherwise {remedy}"
+        )
+    export.notes.append(f"{_some(runs)} are taken for seeds of one method. If they are not, {remedy}")
 
 
 def _refuse_means(export: Export, rows: Sequence[Row], column: str | None) -> None:

@@ -1,66 +1,37 @@
-"""Each tool's file as rows under named columns, with whatever its format says of them."""
+"""Telling a file's format, and reading the tables of wandb, TensorBoard and Stable-Baselines3."""
 
 import csv
 import io
 import json
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.report.inputs.sheets import Grid, read_grid, read_text
+from ofenet_exp.report.importing import logs
+from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row
+from ofenet_exp.report.inputs.sheets import Grid, read_grid
 from ofenet_exp.report.inputs.trials import TRAINING_RETURN, clean_label
 
-RUN, METRIC, VALUE = "run", "metric", "value"  # the columns that a wide file's titles and cells become
-_MONITOR, _TENSORBOARD = ["r", "l", "t"], ["wall time", "step", "value"]
+_MONITOR = ["r", "l", "t"]
 _TENSORBOARD_NAME = re.compile(r"run-(.*)-tag-(.*?)(?: ?\(\d+\))?")
 _TENSORBOARD_POINTS = 1000
-
-
-class Row(NamedTuple):
-    line: int
-    cells: dict[str, str]  # by the column's name in lower case
-
-
-@dataclass
-class Export:
-    path: Path
-    titles: list[str]
-    rows: list[Row]
-    delimiter: str = ","
-    columns: dict[str, str] = field(
-        default_factory=dict
-    )  # for each field, the column that the format gives it
-    values: dict[str, str] = field(default_factory=dict)  # fields that hold for the whole file
-    notes: list[str] = field(default_factory=list)
-    started: float | None = None  # of a monitor file, whose step column holds the lengths of episodes
-    runs_are_seeds: bool = False
-    groups: set[str] = field(default_factory=set)  # the runs that are means over others
-
-    @property
-    def names(self) -> list[str]:
-        return [title.lower() for title in self.titles]
 
 
 def read_export(path: Path, expected: Collection[str]) -> Export:
     """`expected` are names that its header may have."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Give the files in it, as in {path}/*.csv.")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if "tfevents" in path.name:
-        raise UsageError(
-            f"{path} is TensorBoard's own log. Download the chart from TensorBoard as CSV or JSON."
-        )
-    if path.suffix.lower() == ".npz":
-        return _evaluations(path)
-    if path.suffix.lower() == ".json":
-        return _tensorboard(_tensorboard_json(path))
-    grid = read_grid(path, {*expected, *_MONITOR, *_TENSORBOARD})
+        return logs.read_events(path)
+    if suffix in (".npz", ".npy"):
+        return logs.read_evaluations(path) if suffix == ".npz" else logs.read_array(path)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        export = logs.read_json(path, expected)
+        return _tensorboard(export) if export.names == logs.CHART_COLUMNS else export
+    grid = read_grid(path, {*expected, *_MONITOR, *logs.CHART_COLUMNS})
     if not any(grid.names):
         raise UsageError(f"{path} has no header. Give each column a name, in its first line.")
     picked = any(" - " in name and name in expected for name in grid.names)  # one column, by its title
@@ -72,7 +43,7 @@ def read_export(path: Path, expected: Collection[str]) -> Export:
     export = Export(path, [title for title in titles if title], rows, grid.delimiter)
     if export.names[:3] == _MONITOR:
         return _monitor(export, grid.text)
-    return _tensorboard(export) if export.names == _TENSORBOARD else export
+    return _tensorboard(export) if export.names == logs.CHART_COLUMNS else export
 
 
 def _numbered(titles: list[str]) -> list[str]:
@@ -103,47 +74,9 @@ def _monitor(export: Export, text: str) -> Export:
     return export
 
 
-def _evaluations(path: Path) -> Export:
-    """Stable-Baselines3's `EvalCallback`: a row of episodes for each evaluation."""
-    try:
-        with np.load(path, allow_pickle=False) as arrays:
-            steps = arrays["timesteps"]
-            names = ["results", *(name for name in ("successes", "ep_lengths") if name in arrays)]
-            means = [arrays[name].astype(float).reshape(len(steps), -1).mean(axis=1) for name in names]
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
-    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise UsageError(
-            f"{path} is damaged, or is not an evaluations.npz of Stable-Baselines3, with numbers under "
-            "timesteps and results. Copy it again, or save its numbers as CSV."
-        ) from error
-    titles = ["timesteps", *names]
-    table = zip(steps.tolist(), *(mean.tolist() for mean in means), strict=True)
-    rows = [Row(at, dict(zip(titles, map(_exact, row), strict=True))) for at, row in enumerate(table, 1)]
-    return Export(path, titles, rows, columns={"step": "timesteps", "return": "results"})
-
-
-def _exact(number: float) -> str:
-    """In a form that no reader takes for grouped thousands."""
-    return f"{number:.17e}"
-
-
-def _tensorboard_json(path: Path) -> Export:
-    text = read_text(path)
-    try:
-        points = [
-            dict(zip(_TENSORBOARD, map(_exact, map(float, row)), strict=True)) for row in json.loads(text)
-        ]
-    except (ValueError, TypeError) as error:
-        raise UsageError(
-            f"{path} is not TensorBoard's JSON, a list of [wall time, step, value]. Save its numbers as CSV."
-        ) from error
-    return Export(path, list(_TENSORBOARD), [Row(*each) for each in enumerate(points, 1)])
-
-
 def _tensorboard(export: Export) -> Export:
-    export.columns = {"return": VALUE}
-    if named := _TENSORBOARD_NAME.fullmatch(clean_label(export.path.stem)):
+    export.columns, export.is_chart = {"return": VALUE}, True
+    if named := _TENSORBOARD_NAME.fullmatch(clean_label(Path(export.path.name.removesuffix(".gz")).stem)):
         export.titles += [RUN, METRIC]
         for row in export.rows:
             row.cells.update({RUN: named[1], METRIC: named[2]})
@@ -159,7 +92,7 @@ def _wandb(grid: Grid) -> Export:
     """A chart's export: its x axis, then `RUN - METRIC` for each line, with `__MIN` and `__MAX` after it."""
     axis, titles = grid.titles[0].lower(), grid.titles
     export = Export(grid.path, [titles[0], RUN, METRIC, VALUE], [], grid.delimiter, {"return": VALUE})
-    export.runs_are_seeds = True
+    export.runs_are_seeds = export.is_chart = True
     if "step" in axis:
         export.columns["step"] = axis
     if axis in ("step", "_step"):

@@ -15,7 +15,7 @@ from ofenet_exp.report.inputs.trials import RETURN, Series, Trial, clean_label
 from ofenet_exp.runs.arms import members
 from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import GROUPS, show
-from ofenet_exp.runs.metrics import Row, read_metrics
+from ofenet_exp.runs.metrics import ZERO_IF_ABSENT, Row, read_metrics
 from ofenet_exp.runs.naming import Arm
 
 # Each series, with the metrics on its two axes.
@@ -39,13 +39,20 @@ def read_runs(runs: Iterable[Run], metric: str = RETURN) -> tuple[list[Trial], l
             statuses[run], configs[run] = sound_run(run)
         except UsageError as error:
             damaged.append(str(error))
-    trials = []
+    trials, logging_tasks = {}, set()
     for run, trial in name_runs(configs, statuses).items():
         try:
-            trials.append(_with_results(trial, run, statuses[run], metric))
+            rows = [row for row in read_rows(run.metrics_path) if metric in row or not _DRAWN.isdisjoint(row)]
+            trials[run] = _with_results(trial, run, statuses[run], rows, metric)
         except UsageError as error:
             damaged.append(str(error))
-    return trials, damaged
+            continue
+        if metric in ZERO_IF_ABSENT and any(metric in row for row in rows):
+            logging_tasks.add(configs[run]["env"]["id"])
+    for run in trials if metric in ZERO_IF_ABSENT else ():
+        if configs[run]["env"]["id"] not in logging_tasks:  # its zeros say nothing
+            trials[run] = dataclasses.replace(trials[run], returns={})
+    return list(trials.values()), damaged
 
 
 def distinct(runs: Iterable[Run]) -> list[Run]:
@@ -113,13 +120,12 @@ def checked_returns(rows: list[Row], run: Run, status: Status) -> dict[int, floa
     return returns
 
 
-def _with_results(trial: Trial, run: Run, status: Status, metric: str) -> Trial:
-    drawn = _DRAWN | {metric}
-    rows = [row for row in read_rows(run.metrics_path) if not drawn.isdisjoint(row)]
+def _with_results(trial: Trial, run: Run, status: Status, rows: list[Row], metric: str) -> Trial:
     returns = checked_returns(rows, run, status)
     series = {name: dict(_points(rows, x, y, run.metrics_path)) for name, (x, y) in _SERIES.items()}
     if metric != RETURN:
-        returns = by_step(metric, _points(rows, "step", metric, run.metrics_path), sorted(returns))
+        logged = by_step(metric, _points(rows, "step", metric, run.metrics_path), sorted(returns))
+        returns = dict.fromkeys(returns, 0.0) | logged if metric in ZERO_IF_ABSENT else logged
         times = dict(_points(rows, "step", "time/elapsed", run.metrics_path))
         series["wall_time"] = {times[step]: value for step, value in returns.items() if step in times}
     return dataclasses.replace(

@@ -1,9 +1,11 @@
 """CSV files as spreadsheets save them, and as spreadsheets can safely open them."""
 
 import csv
+import gzip
 import io
 import itertools
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +16,11 @@ from bs4 import UnicodeDammit
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.inputs.numerals import evident_marks, readings
 from ofenet_exp.report.inputs.trials import clean_label
-from ofenet_exp.text import counted
+from ofenet_exp.text import counted, size
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
+_MOST_UNPACKED = 500_000_000  # bytes
 _NO_VALUE = frozenset({"", "-", "nan", "na", "n/a", "#n/a", "null", "none"})
 # What a spreadsheet shows for a formula that failed, or for a number too wide for its column.
 _FAILED_CELL = re.compile(r"#[A-Z/0_]+[!?]|#N/A|#{3,}")
@@ -48,8 +51,20 @@ class Sheet:
         if not marks:
             # With no other clue, a point is decimal except beside semicolons, where a comma is.
             usual = "," if self.delimiter == ";" else "."
-            marks = {usual} if all(usual in cell for cell in self._ambiguous(column)) else set()
+            is_usual = all(usual in cell for cell in self._ambiguous(column))
+            marks = {usual} if is_usual and not self._looks_grouped(column, usual) else set()
         return self._parse(column, marks)
+
+    def _looks_grouped(self, column: str, mark: str) -> bool:
+        """As 3,500 does beside 950 or ± 200. A spreadsheet would also save that decimal as 3,5."""
+        if column not in ("return", "mean") or (mark, column) == (".", "return"):
+            return False
+        cells = (
+            cell for name in self.numeric if name not in ("step", "seeds") for cell in self._readings[name]
+        )
+        hundreds = any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
+        padded = any(cell.endswith("0") for cell in self._ambiguous(column))
+        return hundreds and padded if mark == "." else hundreds or padded or column == "mean"
 
     def counts(self, column: str) -> list[int]:
         marks = evident_marks(self._readings[column].values())
@@ -109,12 +124,24 @@ class Sheet:
         return [values[cell] for cell in cells]
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
+    """Unpacked, if its name ends in .gz."""
     try:
-        data = path.read_bytes()
+        if path.suffix.lower() != ".gz":
+            return path.read_bytes()
+        with gzip.open(path) as file:
+            content = file.read(_MOST_UNPACKED + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UsageError(f"{path} is cut short, or is not gzip: {error}. Copy it again.") from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    text = UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if len(content) > _MOST_UNPACKED:
+        raise UsageError(f"{path} unpacks to over {size(_MOST_UNPACKED)}. Split it, or keep fewer rows.")
+    return content
+
+
+def read_text(path: Path) -> str:
+    text = UnicodeDammit(read_bytes(path) or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise UsageError(f"{path} is not a text file. Save it as UTF-8 text; from a spreadsheet, as CSV.")
     return text

@@ -50,11 +50,22 @@ def welch_difference(sample: np.ndarray, other: np.ndarray, level: float = LEVEL
     return Estimate(difference, difference - margin, difference + margin)
 
 
+def _iqm(tasks: Tasks) -> np.ndarray:
+    """Each task weighs the same. With equal seeds it is rliable's, which drops only whole runs."""
+    scores, counts = np.concatenate(tasks, axis=-1), [task.shape[-1] for task in tasks]
+    if len(set(counts)) == 1:
+        return stats.trim_mean(scores, 0.25, axis=-1)
+    order = scores.argsort(axis=-1)
+    shares = (1 / np.repeat(counts, counts) / len(tasks))[order]
+    within = np.diff(shares.cumsum(axis=-1).clip(0.25, 0.75), axis=-1, prepend=0.25)
+    return 2 * (within * np.take_along_axis(scores, order, axis=-1)).sum(axis=-1)
+
+
 def centres(tasks: Tasks) -> dict[str, np.ndarray]:
-    """Over the last axis: the IQM of all runs pooled, and the median and mean of the task means."""
+    """Over the last axis: the IQM of all runs, and the median and mean of the task means."""
     means = np.stack([task.mean(axis=-1) for task in tasks], axis=-1)
     return {
-        "iqm": stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1),
+        "iqm": _iqm(tasks),
         "median": np.median(means, axis=-1),
         "mean": means.mean(axis=-1),
     }
