@@ -1,6 +1,6 @@
 defaults: [shared/on_policy, _self_]
 _target_: ofenet_exp.agents.a2c.A2C
-rollout_steps: {_default_: 5, pendulum: 16, cartpole: 16}
+rollout_steps: {_default_: auto, pendulum: 16, cartpole: 16}
 gamma: {pendulum: 0.95}
 gae_lambda: {_default_: 1.0, pendulum: 0.8}
 normalize_features: {pendulum: false}

@@ -2,6 +2,7 @@ _target_: ofenet_exp.agents.dqn.DQN
 double: false
 dueling: false
 noisy: false
+last_activation: {_default_: auto, atari: relu}
 n_step: {_default_: 1, cartpole: 4}  # with one step, it finds the balance and loses it again
 prioritized: false
 priority_exponent: 0.5

@@ -25,6 +25,7 @@ tau: {_default_: 0.02, ant_maze: 0.005}
 actor_lr_share: {_default_: 1.0, ant_maze: 0.1}
 
 _preset_:
+  extractor: dummy  # with OFENet, it often misses a detour
   hidden: [300, 300]
   batch_size: 100
   aux_batch_size: 256

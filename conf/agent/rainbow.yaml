@@ -5,7 +5,7 @@ dueling: true
 noisy: true
 n_step: 3
 prioritized: true
-epsilon_steps: {atari: 1}  # as in the paper, noise alone explores there
+epsilon_steps: {atari: 62_500}
 atoms: {cartpole: 21}
 target_every: {cartpole: 40, atari: 8_000}
 

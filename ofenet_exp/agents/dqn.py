@@ -1,8 +1,7 @@
 """DQN (Mnih et al. 2015), with switches for the five parts of Rainbow that leave its loss as it is."""
 
-import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
-from ofenet_exp.agents.realign import BOUT_STEPS, Readers
+from ofenet_exp.agents.realign import Readers
 from ofenet_exp.agents.shared import (
     ramp,
     rate_share,
@@ -47,6 +46,11 @@ def _of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
     return outputs.take_along_dim(actions[..., None], 1)[:, 0]
 
 
+def _activation_for(activation: str, noisy: bool) -> str:
+    """Where all actions are worth the same, the loss is rid of a layer's noise by letting its ReLUs die."""
+    return ("elu" if noisy else "relu") if activation == "auto" else activation
+
+
 class DQN(OffPolicy):
     policy: GreedyPolicy
     graph_safe = True
@@ -81,22 +85,22 @@ class DQN(OffPolicy):
         decay_steps: Size | None = None,
         normalize_features: bool = False,
         realign: bool = True,
+        last_activation: Literal["auto", "relu", "elu"] = "auto",
     ) -> None:
         super().__init__()
         self.device, self.spaces, self.action_size = setup.device, setup.spaces, setup.spaces.action_size
         self.double_q, self.noisy, self.n_step = double, noisy, n_step
         self.priority_correction, self.correction_steps = priority_correction, correction_steps
         self.final_epsilon, self.epsilon_steps = final_epsilon, epsilon_steps
-        self.train_every, self.updates, self.target_every = train_every, updates, target_every
-        self.realign = realign and extractor.updates_per_step > 0
-        self._in_bouts = self.realign and not extractor.holds_still
-        self.steps_per_cycle = train_every * (max(1, BOUT_STEPS // train_every) if self._in_bouts else 1)
+        self.steps_per_cycle, self.updates, self.target_every = train_every, updates, target_every
+        self.realign = realign
         self.batch_size, self.max_grad_norm, self.decay_steps = batch_size, max_grad_norm, decay_steps
         self.gamma, self.reward_scale, self.reward_clip = gamma, reward_scale, reward_clip
 
         reading: dict[str, Any] = {
             "normalized": normalized_span(setup, normalize_features),
             "masked": self.spaces.masked,
+            "elu": _activation_for(last_activation, noisy) == "elu",
         }
         self.policy = GreedyPolicy(
             extractor, hidden, self.action_size, dueling, noisy, **self.head, **reading
@@ -112,14 +116,12 @@ class DQN(OffPolicy):
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
         """Settings that do nothing get one value, so that arms that differ only in them are one."""
-        unused = {"final_epsilon": 0.0} if settings["noisy"] else {}
+        unused: dict[str, Any] = {"final_epsilon": 0.0, "epsilon_steps": 1} if settings["noisy"] else {}
         if not settings["prioritized"]:
             unused |= {"priority_exponent": 0.0, "priority_correction": 0.0, "correction_steps": 1}
+        if activation := settings.get("last_activation"):
+            return unused | {"last_activation": _activation_for(activation, settings["noisy"])}
         return unused
-
-    @classmethod
-    def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
-        return {} if extractor.keeps_learning(its_settings) else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:
@@ -134,8 +136,7 @@ class DQN(OffPolicy):
 
     @property
     def epsilon(self) -> Tensor | float:
-        """With noisy layers it falls to 0. They alone can stop exploring before any reward is seen."""
-        return ramp(1.0, 0.0 if self.noisy else self.final_epsilon, self.buffer.count, self.epsilon_steps)
+        return 0.0 if self.noisy else ramp(1.0, self.final_epsilon, self.buffer.count, self.epsilon_steps)
 
     @property
     def rate_share(self) -> Any:
@@ -180,12 +181,9 @@ class DQN(OffPolicy):
             self.target.load_state_dict(self.policy.network.state_dict())
             if self.target_extractor:
                 self.target_extractor.load_state_dict(self.extractor.state_dict())
-        if not self.learning_steps.is_multiple_of(self.train_every):
+        if not self.learning_steps.is_multiple_of(self.steps_per_cycle):
             return {}
-        extractor_metrics: Metrics = {}
-        if self.learning_steps.is_multiple_of(self.steps_per_cycle):
-            learn = functools.partial(train_extractor, self, self.steps_per_cycle)
-            extractor_metrics = self.realigning(learn) if self._in_bouts else learn()
+        extractor_metrics = train_extractor(self, self.steps_per_cycle)
         losses = torch.stack([self.replay() for _ in range(self.updates)])
         return {**extractor_metrics, "loss/critic": losses.mean(), "epsilon": self.epsilon}
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from ofenet_exp.agents.hiro_settings import CANDIDATES, Entries, PlannedAsHIRO, entries, limits, with_target
 from ofenet_exp.agents.level import Level, RootMeanSquare, Steps
 from ofenet_exp.agents.off_policy import normalized_span
-from ofenet_exp.agents.realign import BOUT_STEPS, with_readers_realigned
+from ofenet_exp.agents.realign import readers_realigned
 from ofenet_exp.agents.shared import train_extractor, value_features
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.segments import Segment, Segments
@@ -74,9 +74,8 @@ class HIRO(PlannedAsHIRO):
         self.horizon, self.correction, self.batch_size = horizon, correction, batch_size
         self.gamma, self.worker_gamma, self.reward_scale = gamma, worker_gamma, reward_scale
         self.manager_every, self.worker_every = manager_every, worker_every
-        self.realign = realign and extractor.updates_per_step > 0
-        actors_turn = 2 * max(manager_every, worker_every)  # an actor learns every second time
-        self.steps_per_cycle = BOUT_STEPS if self.realign else actors_turn
+        self.realign = realign
+        self.steps_per_cycle = 2 * max(manager_every, worker_every)  # an actor learns every second time
         subgoal, task_goal = entries("subgoal", subgoal, spaces), entries("task_goal", task_goal, spaces)
         size = len(subgoal)
         self.policy = HierarchicalPolicy(
@@ -132,28 +131,23 @@ class HIRO(PlannedAsHIRO):
         segments.add(step)
 
     def update(self) -> Metrics:
+        metrics = dict(train_extractor(self))
         self.updates.count += 1
-        metrics = dict(self.train_features())
         if self.updates.count % self.worker_every == 0:
             metrics |= self.train_worker()
         if self.updates.count % self.manager_every == 0 and len(self.segments):
             metrics |= self.train_manager()
         return metrics
 
-    def train_features(self) -> Metrics:
-        if not self.realign:
-            return train_extractor(self)
-        if self.updates.count % BOUT_STEPS:
-            return {}
-        manager, worker = self.manager, self.worker
+    def update_extractor(self) -> Metrics:
+        extractor, manager, worker = self.extractor, self.manager, self.worker
+        batch = self.extractor_batch(extractor.batch_size, extractor.sequence_length)
+        if not (self.realign and extractor.is_about_to_move()):
+            return extractor.update(batch)
         actors = [manager.actor, manager.target_actor, worker.actor, worker.target_actor]
         readers = [*actors, manager.critics, manager.targets], [worker.critics, worker.targets]
-        learn = functools.partial(train_extractor, self, BOUT_STEPS)
-        return with_readers_realigned(learn, self.extractor, self.extractor_batch, readers)
-
-    def update_extractor(self) -> Metrics:
-        extractor = self.extractor
-        return extractor.update(self.extractor_batch(extractor.batch_size, extractor.sequence_length))
+        with readers_realigned(extractor, self.extractor_batch, readers):
+            return extractor.update(batch)
 
     def extractor_batch(self, size: int, sequence_length: int = 0) -> Batch:
         batch = self.buffer.sample_for_extractor(size, sequence_length)

@@ -98,7 +98,7 @@ class PlannedAsHIRO(Agent):
 
     @classmethod
     def resolve_pairing(cls, settings: Settings, extractor: type[Extractor], its_settings: Settings) -> dict:
-        return {} if extractor.keeps_learning(its_settings) else {"realign": False}
+        return {} if extractor.holds_still else {"realign": False}
 
     @staticmethod
     def storage_bytes(settings: Settings, spaces: Spaces, steps: int) -> int:

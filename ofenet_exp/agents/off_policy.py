@@ -1,11 +1,9 @@
 """The base of the agents that learn from a replay buffer."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
-from ofenet_exp.agents.realign import Readers, with_readers_realigned
+from ofenet_exp.agents.realign import Readers, readers_realigned
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import Agent, Batch, Extractor, Metrics, Settings, Setup, Spaces, Transition
 from ofenet_exp.nets.normalizer import NormalizingPolicy, plain_entries
@@ -51,12 +49,10 @@ class OffPolicy(Agent):
         return self.fit_extractor(self.extractor_batch())
 
     def fit_extractor(self, batch: Batch) -> Metrics:
-        if self.realign and self.extractor.is_about_to_move():
-            return self.realigning(lambda: self.extractor.update(batch))
-        return self.extractor.update(batch)
-
-    def realigning(self, learn: Callable[[], Metrics]) -> Metrics:
-        return with_readers_realigned(learn, self.extractor, self.buffer.sample_for_extractor, self.readers())
+        if not (self.realign and self.extractor.is_about_to_move()):
+            return self.extractor.update(batch)
+        with readers_realigned(self.extractor, self.buffer.sample_for_extractor, self.readers()):
+            return self.extractor.update(batch)
 
     def readers(self) -> Readers:
         return (), ()

@@ -10,13 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.interfaces import Batch, Extractor, Metrics
+from ofenet_exp.interfaces import Batch, Extractor
 from ofenet_exp.nets.ensemble import CriticEnsemble
 
 Layer = tuple[Tensor, Tensor]  # its weight and its bias
 Readers = tuple[Sequence[nn.Module], Sequence[nn.Module]]  # the networks that read `z`, and `z_sa`
-# An agent that learns at every step gathers its extractor's updates into one bout for this many steps.
-BOUT_STEPS = 48
 _RIDGE, _LEAST_ROWS, _ROWS_FOR_A_FEATURE = 1e-3, 1024, 4
 
 
@@ -63,10 +61,10 @@ def realigned(features: Callable[[], Sequence[Tensor]], layers: Sequence[Sequenc
                 leading += leading @ matrix.T
 
 
-def with_readers_realigned(
-    learn: Callable[[], Metrics], extractor: Extractor, sample: Callable[[int], Batch], readers: Readers
-) -> Metrics:
-    """Calls `learn`, which trains the extractor. `sample` gives so many transitions, as it sees them."""
+def readers_realigned(
+    extractor: Extractor, sample: Callable[[int], Batch], readers: Readers
+) -> contextlib.AbstractContextManager[None]:
+    """Around an update of the extractor. `sample` gives so many transitions, as it sees them."""
     of_actions = readers[1]
     batch = sample(rows_to_fit(extractor.state_action_size if of_actions else extractor.state_size))
 
@@ -74,5 +72,4 @@ def with_readers_realigned(
         z = extractor.encode(batch.obs)
         return [z, extractor.encode_action(z, batch.action)] if of_actions else [z]
 
-    with realigned(features, [first_layers(networks) for networks in readers if networks]):
-        return learn()
+    return realigned(features, [first_layers(networks) for networks in readers if networks])

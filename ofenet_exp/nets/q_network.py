@@ -34,10 +34,18 @@ class QNetwork(nn.Module):
     """Gives [batch, actions, outputs]. The dueling streams part before the last hidden layer."""
 
     def __init__(
-        self, inputs: int, hidden: Sequence[int], action_size: int, outputs: int, dueling: bool, noisy: bool
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        action_size: int,
+        outputs: int,
+        dueling: bool,
+        noisy: bool,
+        elu: bool = False,
     ) -> None:
         super().__init__()
         self._shape, widths = (action_size, outputs), [inputs, *hidden]
+        self._last_activation = F.elu if elu else F.relu
 
         def layers(widths: Sequence[int]) -> nn.ModuleList:
             return nn.ModuleList((NoisyLinear if noisy else nn.Linear)(*pair) for pair in pairwise(widths))
@@ -56,7 +64,7 @@ class QNetwork(nn.Module):
 
         def stream(layers: nn.ModuleList) -> Tensor:
             hidden, output = layers
-            return apply(output, apply(hidden, z).relu_())
+            return apply(output, self._last_activation(apply(hidden, z), inplace=True))
 
         for layer in self.trunk:
             z = apply(layer, z).relu_()
@@ -82,12 +90,13 @@ class GreedyPolicy(NormalizingPolicy):
         bounds: Sequence[float] = (),
         normalized: Sequence[int] = (),
         masked: bool = False,
+        elu: bool = False,
     ) -> None:
         sizes = {"hidden": list(hidden), "action_size": action_size, "outputs": outputs}
         super().__init__(extractor, normalized, **sizes, dueling=dueling, noisy=noisy, bounds=list(bounds))
         self.masked = masked
-        self.arguments |= {"masked": True} if masked else {}
-        self.network = QNetwork(extractor.state_size, hidden, action_size, outputs, dueling, noisy)
+        self.arguments |= {name: True for name, is_on in (("masked", masked), ("elu", elu)) if is_on}
+        self.network = QNetwork(extractor.state_size, hidden, action_size, outputs, dueling, noisy, elu)
         self.register_buffer("support", torch.linspace(bounds[0], bounds[1], outputs) if bounds else None)
 
     def values(self, outputs: Tensor) -> Tensor:

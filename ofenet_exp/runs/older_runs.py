@@ -37,6 +37,7 @@ ADDED_KEYS: list[tuple[str, str, Any]] = [
     *_agents([*_OFF_POLICY, *_ON_POLICY, "hiro.HIRO"], "realign", False),
     *_agents(["td7.TD7"], "least_slope", 0.0),
     *_agents(["crossq.CrossQ"], "alpha_loss", "log_alpha"),
+    *_agents(_Q_LEARNERS, "last_activation", "relu"),
     ("env", "train_wrappers", []),
     ("env", "success", "last"),
     ("env", "replace_limit", False),

@@ -83,9 +83,12 @@ class Evaluator:
         return None if same else _UNREPEATABLE
 
     def own_clock(self, episodes: Sequence[Episode]) -> str | None:
-        """What to say if the task ends its episodes at a fixed step, short of the limit that was given."""
+        """What to say if the task ends its episodes at a fixed step, short of the limit that was given.
+
+        Past `STEP_CAP`, that limit still lets them end.
+        """
         asked, lengths = self.env.task.asked_limit, {len(e.actions) for e in episodes if e.was_truncated}
-        if not asked or len(lengths) != 1 or min(lengths) >= asked:
+        if not asked or len(lengths) != 1 or min(lengths) >= min(asked, STEP_CAP + 1):
             return None
         generator = np.random.default_rng(0)
         (other,) = self.played(lambda obs: self._codec.random_action(generator, obs[0])[None], 1)

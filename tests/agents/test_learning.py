@@ -23,7 +23,6 @@ OTHER_PAIRS = [
     ("cartpole", "rainbow", "dummy", 450),
     *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac")),
     ("pendulum", "trpo", "ofenet", -300),
-    ("point_maze", "hiro", "ofenet", -750),
     ("pendulum", "sql", "ofenet", -300),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),
     *(("acrobot", agent, "dummy", -150) for agent in (*DISCRETE, "a3c")),

@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import fill, interact, make_agent
+from parts import interact, make_agent
 
 from ofenet_exp.agents.c51 import C51, project
 from ofenet_exp.agents.dqn import DQN
@@ -116,9 +116,7 @@ def test_a_noisy_layer_has_the_spread_of_factorised_noise():
 
 
 def test_noise_explores_and_evaluation_has_none():
-    agent, obs = make_agent(DQN, noisy=True, epsilon_steps=2), np.ones((1, 3), "f")
-    assert agent.epsilon == 1
-    fill(agent, 2)
+    agent, obs = make_agent(DQN, noisy=True), np.ones((1, 3), "f")
     assert agent.epsilon == 0
     assert {agent.act(obs).item() for _ in range(50)} == {0, 1}
     assert len({agent.policy(torch.tensor(obs)).item() for _ in range(50)}) == 1
@@ -183,7 +181,7 @@ def test_each_of_rainbows_parts_changes_what_it_learns(without):
 
 
 def test_the_extractor_gets_one_hot_actions_and_single_steps():
-    agent, batches = make_agent(DQN, ofenet={}, action_size=3, n_step=3, train_every=2, realign=False), []
+    agent, batches = make_agent(DQN, ofenet={}, action_size=3, n_step=3, train_every=2), []
     agent.extractor.update = lambda batch: batches.append(batch) or {}
     interact(agent, 10)
     rows = {tuple(row[:7].tolist()) for row in agent.buffer.table[:10]}
@@ -192,3 +190,11 @@ def test_the_extractor_gets_one_hot_actions_and_single_steps():
         assert batch.action.sum(1).tolist() == [1] * 8
         given = torch.cat([batch.obs, batch.action.argmax(1, keepdim=True), batch.next_obs], 1)
         assert set(map(tuple, given.tolist())) <= rows
+
+
+@pytest.mark.parametrize(("activation", "lives"), [("auto", True), ("relu", False)])
+def test_a_noisy_streams_units_cannot_die(activation, lives):
+    network = make_agent(DQN, noisy=True, last_activation=activation).policy.network
+    network.advantage[0].bias.data.fill_(-4)
+    network(torch.ones(1, 3)).sum().backward()
+    assert network.advantage[0].bias.grad.any() == lives

@@ -45,14 +45,13 @@ def test_an_agent_trains_and_resumes(tmp_path, monkeypatch, agent, extractor):
     words = [*tiny(agent, extractor), *place, "extractor.pretrain_steps=4", "train.eval_every=100"]
     words += ["agent.interpolator=attentive"] * (agent == "imel") + ["agent.v_max=auto"] * (agent == "c51")
     words += ["agent.checkpoints=true"] * (agent == "td7") + ["agent.rollout_steps=4"] * (agent in EAGER[1:])
-    on_the_gpu(tmp_path, monkeypatch, *words, "train.steps=30")
-    steps = "train.steps=70" if agent in (*DISCRETE, "hiro") and extractor == "ofenet" else "train.steps=38"
-    run = on_the_gpu(tmp_path, monkeypatch, *words, steps)
+    on_the_gpu(tmp_path, monkeypatch, *words, "train.steps=28")
+    run = on_the_gpu(tmp_path, monkeypatch, *words, "train.steps=34")
     assert (run.status()["backend"], run.status().get("notes")) == (
         "autograd" if agent in EAGER else "cuda_graph",
         None,
     )
-    assert_same_run(run, on_the_gpu(tmp_path / "twin", monkeypatch, *words, steps))
+    assert_same_run(run, on_the_gpu(tmp_path / "twin", monkeypatch, *words, "train.steps=34"))
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 import os
 import signal
 
+import numpy as np
 import psutil
 import pytest
 from awkward_runs import HERE, on, returns
 from support import assert_same_run, launch, ofenet, start, statuses, train_here, untimed_metrics, wait_for
 
+from ofenet_exp.cli import main
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.isolated import instance_of
@@ -57,9 +59,12 @@ def test_every_instance_of_a_run_is_built_from_the_same_draws(tmp_path, library)
     assert (len(returns(run)), returns(run, "success")) == (1, {1})
 
 
-def test_a_task_that_ignores_its_seed_is_not_silently_scored_on_one_episode(tmp_path):
+def test_a_task_that_ignores_its_seed_is_not_scored_on_one_episode(tmp_path, capsys):
     run = train_here(tmp_path, "train.eval_episodes=2", "train.steps=5", sizes=on("OwnGenerator"))
-    assert "were the same one" in run.status()["notes"][0]
+    generator = np.random.default_rng(0)
+    assert run.status()["return"] == pytest.approx(generator.random(20).sum() / 2)
+    assert main(["eval", str(run.path)]) == 0
+    assert f"mean return {run.status()['return']:.2f}" in capsys.readouterr().out
 
 
 def test_without_isolation_instances_share_the_process_and_a_failing_close_still_undoes_nothing(tmp_path):

@@ -53,7 +53,7 @@ def test_a_task_that_cannot_work_is_refused_before_anything_starts(tmp_path, cap
     ("words", "note"),
     [
         (
-            [*on("Priced"), "env.kwargs.price=1", "+env.kwargs.prices={1:1,2:None}"],
+            [*on("Priced"), "env.kwargs.price=1", "+env.kwargs.prices={1:1,2:'None'}"],
             "For Python's None, write null",
         ),
         (on("Acts", space="wide"), "its actions reach 1e+09"),

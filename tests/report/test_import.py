@@ -195,7 +195,7 @@ def test_a_value_may_hold_commas_and_stays_text(imported):
 
 def test_one_column_of_a_wandb_export_can_be_named(imported):
     export = wandb("x", ["a - eval/return", "b - eval/return"], (5, 1, 2), (6, 3, ""))
-    imported(export, f"{NAMES},seed=0 --columns 'step=x,return=b - r'")
+    imported(export, f"{NAMES},seed=0 --columns 'step=x,return=b - eval/return'")
     assert curves() == {("A", "E", "0"): {5: 2}}
 
 

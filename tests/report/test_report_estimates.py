@@ -48,16 +48,17 @@ def test_one_seed_anywhere_gives_no_interval():
     lone, full = tasks([1, 2, 3], [4]), tasks([0, 1, 2], [3, 5])
     assert estimates.mean_interval(lone[1]) == (4, None, None)
     assert estimates.welch_difference(full[1], lone[1]) == (0, None, None)
-    assert Bootstrap(lone).estimate("iqm") == (2.5, None, None)
-    assert Bootstrap(full).iqm_minus(Bootstrap(lone)) == (-0.5, None, None)
+    assert Bootstrap(lone).estimate("iqm") == (pytest.approx(10 / 3), None, None)
+    assert Bootstrap(full).iqm_minus(Bootstrap(lone)) == (pytest.approx(-1), None, None)
     assert estimates.probability_of_improvement(full, lone).low is None
     assert estimates.performance_profile(lone, np.array([0.0]))[1] is None
 
 
 def test_centres_by_hand():
-    # Pooled: 0 1 | 2 3 4 10 | 20 100. Task means: 1, 3.5 and 130 / 3.
+    # In 36ths, the middle half has 3 of the 2, 6 each of the 3 and the 4, and 3 of the 10.
+    # Task means: 1, 3.5 and 130 / 3.
     found = estimates.centres(tasks([0, 1, 2], [3, 4], [10, 20, 100]))
-    assert found == pytest.approx({"iqm": 4.75, "median": 3.5, "mean": (4.5 + 130 / 3) / 3})
+    assert found == pytest.approx({"iqm": 78 / 18, "median": 3.5, "mean": (4.5 + 130 / 3) / 3})
 
 
 @pytest.mark.parametrize("count", range(1, 10))
@@ -67,7 +68,7 @@ def test_iqm_leaves_out_a_quarter_at_each_end_rounded_down(count):
 
 
 def test_bootstrap_agrees_with_a_plain_one():
-    samples, generator = SAMPLES[2:], random.Random(0)
+    samples, generator = [sample[: min(map(len, SAMPLES[2:]))] for sample in SAMPLES[2:]], random.Random(0)
     draws = [middle_half([x for s in samples for x in generator.choices(s, k=len(s))]) for _ in range(20_000)]
     assert Bootstrap(samples).estimate("iqm")[1:] == pytest.approx(
         np.quantile(draws, [0.025, 0.975]), abs=0.1

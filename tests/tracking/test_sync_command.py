@@ -8,6 +8,7 @@ from mirrored_runs import curve, logged, make_run, processes_of, record, sync, u
 from support import ofenet, wait_for
 
 from ofenet_exp.cli import main
+from ofenet_exp.runs.identity import flatten
 from ofenet_exp.tracking.snapshot import claim
 
 
@@ -31,7 +32,7 @@ def test_a_sweep_arrives_whole_and_a_second_sync_adds_nothing(tmp_path, server, 
     assert logged(copy.history) == curve(30, 2)
     assert copy.fields["groupName"] == finished[0].arm
     assert copy.fields["displayName"] == "Pendulum-v1 extractor=ofenet seed=2"
-    assert copy.config.items() >= finished[1].settings().items()
+    assert flatten(copy.config).items() >= flatten(finished[1].settings()).items()
     assert (copy.summary["eval/return"], copy.summary["step"]) == (32, 30)
     assert server.runs[uid(diverged)].summary["reason"] == "non-finite loss"
 

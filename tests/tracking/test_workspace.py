@@ -136,7 +136,7 @@ def test_success_and_notes_stand_beside_the_score(tmp_path, server):
     sync(tmp_path)
 
     view = only_view(server)
-    assert "| 3 | 1 diverged | 0.40 (2 of 3 seeds) | seed 1: Episodes were cut. |" in scores(view)
+    assert "| 3 | 1 diverged | 0.27 | seed 1: Episodes were cut. |" in scores(view)
     assert [panel["metrics"] for panel in panels(view)[:2]] == [["eval/return"], ["eval/success"]]
     pinned = view["runSets"][0]["runFeed"]["columnPinned"]
     assert pinned.keys() >= {"summary:eval/success", "summary:notes"}

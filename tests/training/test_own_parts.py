@@ -19,7 +19,7 @@ def with_extractor(name, agent="sac"):
 
 @pytest.mark.parametrize("agent", ["sac", "td3", "ppo", "dqn"])
 def test_an_extractor_learns_in_training_mode_and_is_used_in_eval_mode(tmp_path, agent):
-    task = ["env=cartpole", "train.steps=70"] * (agent == "dqn")
+    task = ["env=cartpole"] * (agent == "dqn")
     runs = [
         train_here(tmp_path, *task, f"+extractor.dropout={p}", sizes=with_extractor("Noisy", agent))
         for p in (0, 0.9)

@@ -168,13 +168,14 @@ def test_a_likely_surprise_gets_a_note(tmp_path, overrides, note):
     assert note in given
 
 
-def test_dqn_has_ofenet_only_where_it_is_chosen(tmp_path):
+def test_dqn_and_hiro_have_ofenet_only_where_it_is_chosen(tmp_path):
     def extractors(*words):
         return [run.config["origin"]["choices"]["extractor"] for run in plan(tmp_path, *words).runs]
 
     assert extractors("env=acrobot", "agent=dqn,c51,qrdqn,rainbow") == ["dummy", "ofenet", "ofenet", "ofenet"]
     assert extractors("env=gym", "env.id=MountainCar-v0", "agent=dqn") == ["dummy"]
     assert extractors("env=acrobot", "agent=dqn", "extractor=ofenet") == ["ofenet"]
+    assert extractors("agent=hiro", "agent.subgoal=all") == ["dummy"]
     assert extractors("env=catch", "agent=dqn") == ["cnn"]
 
 

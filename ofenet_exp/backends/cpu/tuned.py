@@ -44,6 +44,7 @@ def supports(blueprint: Blueprint) -> bool:
 def build(blueprint: Blueprint) -> Agent:
     (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
     unusual_network = settings.get("noisy") or settings.get("dueling") or blueprint.spaces.masked
+    unusual_network = unusual_network or settings.get("last_activation") == "elu"
     by_autograd = extractor not in (Dummy, OFENet, SALE) or unusual_network
     covered = {**_BY_HAND, **(_ONLY_WITH_KERNELS if native.library() else {})}
     by_hand, optimizer = None if by_autograd else covered.get(agent), flat_kind(*blueprint.optim)
