@@ -65,6 +65,14 @@ def test_format_2_is_whole_plays_and_is_extended(tmp_path, monkeypatch):
     assert run.status()["return"] == pytest.approx(-28.1765, rel=1e-3)
 
 
+def test_format_3_keeps_its_plain_attributes_and_its_harmless_edit(levels):
+    shutil.copytree(TESTS / "stored/format3/project", levels.folder, dirs_exist_ok=True)
+    (run,) = find_runs(shutil.copytree(TESTS / "stored/format3/runs", levels.sweep()))
+    assert "mean return 1.00" in levels.ofenet(f"eval {run.path} --allow steady.Dial")
+    levels.ofenet(f"relaunch {run.path} train.steps=40 launcher._target_=searching.Here")
+    assert levels.scores() == [[2]]
+
+
 def test_a_newer_format_is_refused_and_left_alone(tmp_path, stored):
     path = stored.path / "status.json"
     path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
