@@ -97,6 +97,17 @@ class Planes(Quiz):
         return picture
 
 
+class Dated(Quiz):
+    observation_space = spaces.Box(0, 2**32 - 1, (1,), np.uint32)
+
+    def reset(self, *, seed=None, options=None):
+        self.date = np.uint32([1_700_000_001 + seed % 9])
+        return super().reset(seed=seed)
+
+    def question(self):
+        return self.date
+
+
 class Lanes(Quiz):
     observation_space = spaces.Discrete(3)
 
@@ -142,7 +153,7 @@ class Relay:
             self.each(1),
             self.each(False),
             self.each(self.steps == self.length),
-            self.each({}),
+            self.each({"success": self.steps == 1}),
         )
 
 
@@ -152,8 +163,8 @@ def parallel_env(**arguments):
 
 for kind in (Wage, Lottery, Faulty):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=10)
-for kind in (Quiz, Planes, Lanes, Zigzag):
+for kind in (Quiz, Planes, Dated, Lanes, Zigzag):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=20)
 gym.register("Shift-v0", Shift)
 gym.register("Siren-v0", Siren)
-gym.register("Nested-v0", lambda: gym.make("Wage-v0"))
+gym.register("Rehired-v0", lambda: gym.make("Wage-v0", disable_env_checker=True))

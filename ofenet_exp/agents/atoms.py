@@ -11,23 +11,24 @@ _HEADROOM = 1.25
 class ReturnRange(nn.Module):
     """From zero to a power of two beyond the discounted sums so far, so that it seldom moves.
 
-    A sum runs on through a time limit, as a value does. A bound that is None is the one to be found.
+    A sum may begin at any step, and runs on through a time limit, as a value does. A bound that is
+    None is the one to be found.
     """
 
-    running: Tensor
+    running: Tensor  # for each environment, the sizes of its lowest and its highest sum that ends now
     extremes: Tensor  # the sizes of the lowest and the highest sum
 
     def __init__(self, num_envs: int, gamma: float, low: float | None, high: float | None) -> None:
         super().__init__()
         self._gamma, self._given = gamma, (low, high)
-        self.register_buffer("running", torch.zeros(num_envs))
+        self.register_buffer("running", torch.zeros(2, num_envs))
         self.register_buffer("extremes", torch.zeros(2))
 
     def observe(self, transition: Transition, reward_scale: float) -> None:
         parts = transition.reward, transition.terminated
         reward, terminated = (torch.as_tensor(part, device=self.running.device) for part in parts)
-        low, high = self.running.mul_(self._gamma).add_(reward, alpha=reward_scale).aminmax()
-        self.extremes.clamp_(min=torch.stack([-low, high]))
+        self.running.mul_(self._gamma).add_(torch.stack([-reward, reward]), alpha=reward_scale).clamp_(min=0)
+        self.extremes.clamp_(min=self.running.amax(1))
         self.running.masked_fill_(terminated, 0)
 
     def atoms(self, count: int) -> Tensor:

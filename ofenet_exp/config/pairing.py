@@ -33,17 +33,35 @@ def _trial_of(env: dict[str, Any], frames: int | None, channels: str | None) -> 
     env = env | {key: bool(env.get(key)) for key in ("action_masks", "replace_limit")}
     try:
         trial = try_task(Task.of(env), frames, channels)
-        if not (keys := [key for key in ("eval_kwargs", "train_wrappers") if env.get(key)]):
-            return trial
-        evaluation = try_task(Task.of(env, True), frames, channels)
+        plain = env | {"train_wrappers": ()}
+        unwrapped = try_task(Task.of(plain), frames, channels) if env.get("train_wrappers") else trial
+        evaluation = try_task(Task.of(env, True), frames, channels) if env.get("eval_kwargs") else unwrapped
     except UsageError as error:
         return error
-    if evaluation.codec.description != trial.codec.description:
-        return UsageError(
-            f"{' and '.join(f'env.{key}={show(env[key])}' for key in keys)}: they change the task's spaces, "
-            "so the policy would not fit. Keep them to what leaves the observations and the actions alone."
-        )
+    rescaled = unwrapped is not trial and unwrapped.observation_space != trial.observation_space
+    for key, other in (("train_wrappers", unwrapped), ("eval_kwargs", evaluation)):
+        if rescaled or other.codec.description != trial.codec.description:
+            return UsageError(
+                f"env.{key}={show(env[key])}: they change the task's spaces, so the policy would not fit. "
+                "Keep them to what leaves the observations and the actions alone."
+            )
     return trial._replace(is_relimited=trial.is_relimited or evaluation.is_relimited)
+
+
+def _check_limits(env: dict[str, Any], run: KeyChecker) -> None:
+    """Of two limits, the longer does nothing. Only one for training alone may be the shorter."""
+    training, evaluation = Task.of(env), Task.of(env, evaluation=True)
+    general, of_evaluation = training.limit_in_kwargs, evaluation.limit_in_kwargs
+    overruled = general and any(limit * training.action_repeat > general for limit in training.wrapper_limits)
+    if of_evaluation and of_evaluation != general:
+        overruled = overruled or any(
+            n * training.action_repeat < of_evaluation for n in evaluation.wrapper_limits
+        )
+    if overruled:
+        run.problems["env.wrappers"] = (
+            "A TimeLimit wrapper and max_episode_steps both limit this task, so the longer would do nothing. "
+            "Give the limits as env.kwargs.max_episode_steps and env.eval_kwargs.max_episode_steps alone."
+        )
 
 
 def _check_units(trial: Trial, config: Config, run: KeyChecker) -> None:
@@ -106,6 +124,7 @@ class Pairing:
             config["extractor"]["channels"] = trial.codec.channels
         if not run.draft.is_stored:
             _check_units(trial, config, run)
+            _check_limits(env, run)
         if env.get("action_masks") is True and not spaces.masked:
             run.refuse("env.action_masks", True, f"{env_id} gives no mask of discrete actions. Use auto.")
         env["action_masks"] = spaces.masked

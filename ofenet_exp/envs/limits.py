@@ -20,7 +20,7 @@ def layers(env: gym.Env) -> Iterator[gym.Env]:
         yield from layers(env.env)
 
 
-def _parameters(creator: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+def parameters_of(creator: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(creator).parameters)
     except (TypeError, ValueError):  # a compiled class has no signature
@@ -29,9 +29,9 @@ def _parameters(creator: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 def arguments_taken(creator: Callable[..., Any], env: Any) -> dict[str, inspect.Parameter]:
     """Those of what made the task. One with `**kwargs` is taken to hand them on to the task's class."""
-    own = _parameters(creator)
+    own = parameters_of(creator)
     hands_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values())
-    return (_parameters(type(getattr(env, "unwrapped", env))) if hands_on else {}) | own
+    return (parameters_of(type(getattr(env, "unwrapped", env))) if hands_on else {}) | own
 
 
 def lengthened(env: gym.Env, steps: int) -> gym.Env:

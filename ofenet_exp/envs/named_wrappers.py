@@ -1,7 +1,6 @@
 """The wrappers that settings name, with their arguments. An argument may be a `_target_` of its own."""
 
 import functools
-import inspect
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ofenet_exp.envs.limits import parameters_of
 from ofenet_exp.errors import UsageError, described
 
 Wrapper = str | Mapping[str, Any]
@@ -36,13 +36,13 @@ def _built(value: Any) -> Any:
     if "_target_" not in options:
         return options
     target, is_partial = pkgutil.resolve_name(options.pop("_target_")), options.pop("_partial_", False)
-    call = functools.partial(target, *options.pop("_args_", ()), **options)
+    call = functools.partial(target, *options.pop("_args_", ()), **_with_arrays(target, options))
     return call if is_partial else call()
 
 
 def _with_arrays(wrapper: Any, options: dict[str, Any]) -> dict[str, Any]:
     """YAML has only lists, so one becomes an array where the argument's annotation asks for that."""
-    parameters = inspect.signature(wrapper).parameters
+    parameters = parameters_of(wrapper)
     wanted = [
         name for name, parameter in parameters.items() if "ndarray" in str(parameter.annotation).lower()
     ]
@@ -55,7 +55,8 @@ def wrap(env: Any, entry: Wrapper, key: str, kind: type = gym.Env) -> Any:
     name = options.pop("_target_")
     try:
         wrapper = pkgutil.resolve_name(name)
-        wrapped = wrapper(env, **_with_arrays(wrapper, _built(options)))
+        built = _built({key: value for key, value in options.items() if key != "_partial_"})
+        wrapped = wrapper(env, *built.pop("_args_", ()), **_with_arrays(wrapper, built))
     except Exception as error:
         raise UsageError(
             f"{key}: {name} raised {described(error)}. Give module.Class, or "

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from ofenet_exp.envs.build import missing_extra
 from ofenet_exp.envs.limits import LIMIT, arguments_taken
 from ofenet_exp.envs.observations import is_image
-from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result
+from ofenet_exp.envs.wrappers import MASK, SUCCESS, SUCCESS_ON_THE_WAY, reset_result, success_in
 from ofenet_exp.errors import TaskFailed, UsageError, described, suggest
 
 PETTINGZOO = "pettingzoo"
@@ -146,6 +146,7 @@ class Joint(gym.Env):
         """A repeat stops when an agent leaves or joins."""
         acted, totals = self._acting, dict.fromkeys(self._names, 0.0)
         actions = {name: own for name, own in zip(self._names, action, strict=True) if name in acted}
+        passed = False
         for _ in range(self._repeat):
             observations, rewards, terminations, truncations, infos = self._env.step(dict(actions))
             self._steps += 1
@@ -157,12 +158,13 @@ class Joint(gym.Env):
             listed = {name for name in self._env.agents if name in acted or name in observations}
             self._acting = {name for name in listed - ended if not truncations.get(name)}
             self._note(observations, infos)
+            passed = passed or bool(success_in(self._successes()))
             if self._steps == self._limit:
                 cut, self._acting = cut | self._acting, set()
             if self._acting != acted:
                 break
         moment, info = self._moment(acted | self._acting, cut, totals)
-        over = not self._acting
+        over, info[SUCCESS_ON_THE_WAY] = not self._acting, passed
         return moment, sum(totals.values()) / len(totals), over and not cut, over and bool(cut), info
 
     def _note(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None) -> None:
@@ -188,10 +190,13 @@ class Joint(gym.Env):
             ]
         if any(mask is not None for mask in masks):
             info[MASK] = masks
-        for key in SUCCESS:
-            if given := [np.all(own[key]) for own in infos if own.get(key) is not None]:
-                info[key] = given
+        info |= self._successes()
         return Moment(observations, acts, lives, [rewards.get(name, 0.0) for name in names], state), info
+
+    def _successes(self) -> dict[str, list[float]]:
+        """Of the agents whose latest `info` speaks of it."""
+        given = [success for info in self._infos.values() if (success := success_in(info)) is not None]
+        return {SUCCESS[0]: given} if given else {}
 
     def render(self) -> Any:
         return self._env.render()

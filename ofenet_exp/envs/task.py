@@ -63,19 +63,23 @@ class Task:
         return self.isolation != "none" and not (known and not self.foreign_wrappers)
 
     @property
-    def asked_limit(self) -> int | None:
-        """The time limit that the settings give, in the agent's decisions."""
+    def wrapper_limits(self) -> list[int]:
         entries = (entry for entry in self.all_wrappers if isinstance(entry, Mapping))
-        limits = [entry.get(LIMIT) for entry in entries if entry["_target_"].endswith("TimeLimit")]
-        limits += [-(-limit // self.action_repeat)] if (limit := self._limit_in_kwargs) else []
-        return min((limit for limit in limits if isinstance(limit, int)), default=None)
+        limits = (entry.get(LIMIT) for entry in entries if entry["_target_"].endswith("TimeLimit"))
+        return [limit for limit in limits if isinstance(limit, int)]
 
     @property
-    def _limit_in_kwargs(self) -> int | None:
+    def asked_limit(self) -> int | None:
+        """The time limit that the settings give, in the agent's decisions."""
+        own = [-(-limit // self.action_repeat)] if (limit := self.limit_in_kwargs) else []
+        return min([*own, *self.wrapper_limits], default=None)
+
+    @property
+    def limit_in_kwargs(self) -> int | None:
         return limit if isinstance(limit := self.kwargs.get(LIMIT), int) and limit > 0 else None
 
     def make(self) -> gym.Env:
-        passes_limit_on = self.replace_limit and self._limit_in_kwargs is not None
+        passes_limit_on = self.replace_limit and self.limit_in_kwargs is not None
         if self.api == PETTINGZOO:
             parallel, passed = make_parallel_env(self.id, self.kwargs, passes_limit_on)
             parallel = self._wrapped(parallel, object)
@@ -83,7 +87,7 @@ class Task:
             return self._judged(Relimited(team) if passed else team)
         env = make_env_or_explain(self.id, self.kwargs, passes_limit_on)
         if self.replace_limit and self.asked_limit:
-            env = lengthened(env, self._limit_in_kwargs or self.asked_limit * self.action_repeat)
+            env = lengthened(env, self.limit_in_kwargs or self.asked_limit * self.action_repeat)
         env = ActionRepeat(self._judged(env), self.action_repeat) if self.action_repeat > 1 else env
         env = self._judged(self._wrapped(env, gym.Env))
         return WithMask(env) if self.action_masks else env

@@ -32,7 +32,7 @@ _NO_STATISTICS = (
     "lack. Remove it, and use agent.normalize_features=true, or for rewards agent.reward_scale or "
     "agent.normalize_reward."
 )
-_TRACED_STEPS, _STEPS_FOR_UNITS = 3, 32
+_TRACED_STEPS, _EPISODES_FOR_UNITS, _STEPS_FOR_UNITS = 3, 4, 8
 
 
 class Trial(NamedTuple):
@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     notes: list[str]
     is_relimited: bool
     readings: Readings
+    observation_space: Any
 
 
 class _Spy:
@@ -75,14 +76,16 @@ def try_task(task: Task, frames: int | None, channels: str | None = None) -> Tri
         keys = " or ".join(f"env.{key}" for key in ("wrappers", "train_wrappers") if getattr(task, key))
         raise UsageError(f"{keys}: one of them {_NO_STATISTICS}")
     codec = _codec(task, facts, frames, masked, channels)
-    return Trial(codec, _wide_actions(task, facts.action_space), facts.is_relimited, readings)
+    seen = getattr(facts.observation_space, "observations", facts.observation_space)  # of each agent
+    return Trial(codec, _wide_actions(task, facts.action_space), facts.is_relimited, readings, seen)
 
 
 def _readings(task: Task, spy: _Spy, codec: Codec) -> Readings:
-    """Where the first few leave a doubt, of a longer trace. What fails so late is for the run to report."""
+    """Where the first few leave a doubt, of a few more episodes. What fails so late is for the run to report."""
     if (readings := Readings(spy.observations)).are_doubtful():
         with contextlib.suppress(UsageError, ValueError):
-            _trace(task, spy, codec, _STEPS_FOR_UNITS)
+            for seed in range(_EPISODES_FOR_UNITS):
+                _trace(task, spy, codec, _STEPS_FOR_UNITS, seed)
             return Readings(spy.observations)
     return readings
 
@@ -96,12 +99,12 @@ def _codec(task: Task, facts: Facts, frames: int | None, masked: bool, channels:
         raise UsageError(f"env.id={task.id}: {error}") from None
 
 
-def _trace(task: Task, instance: Any, codec: Codec, steps: int = _TRACED_STEPS) -> list[Any]:
+def _trace(task: Task, instance: Any, codec: Codec, steps: int = _TRACED_STEPS, seed: int = 0) -> list[Any]:
     """What the first steps of one episode show and earn."""
     trace: list[Any] = []
-    call, generator = "reset", np.random.default_rng(0)
+    call, generator = "reset", np.random.default_rng(seed)
     try:
-        episode, call = Episode(instance, codec, seed=0), "step"
+        episode, call = Episode(instance, codec, seed), "step"
         while not episode.over and len(trace) < steps:
             episode.step(codec.random_action(generator, episode.obs))
             trace.append((episode.obs.tobytes(), episode.total_reward))

@@ -19,7 +19,9 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     if isinstance(value, Mapping | tuple):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _leaves(part, f"{name}[{key!r}]")
-    elif (array := np.asarray(value)).dtype.kind == "f" or (array.ndim and array.dtype.kind == "i"):
+    elif (array := np.asarray(value)).dtype.kind == "f" or (
+        array.ndim and array.dtype.kind in "iu" and array.itemsize > 1
+    ):
         yield name, array.astype(float).ravel()
 
 

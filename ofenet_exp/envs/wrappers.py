@@ -9,6 +9,7 @@ import numpy as np
 # The keys of an `info` that are read
 MASK = "action_mask"
 SUCCESS = ("is_success", "success")
+SUCCESS_ON_THE_WAY = "success within the repeat"
 
 
 class ActionRepeat(gym.Wrapper):
@@ -29,7 +30,7 @@ class ActionRepeat(gym.Wrapper):
 def success_in(info: Any) -> float | None:
     """Of several goals, all have to be met. None if it does not say."""
     given = [key for key in SUCCESS if (info or {}).get(key) is not None]
-    return float(np.asarray(info[given[0]]).all()) if given else None
+    return float(any(np.nan_to_num(np.asarray(info[key], float)).all() for key in given)) if given else None
 
 
 class LastingSuccess(gym.Wrapper):
@@ -43,7 +44,7 @@ class LastingSuccess(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         *results, info = self.env.step(action)
-        self._succeeded |= bool(success_in(info))
+        self._succeeded |= bool(success_in(info) or (info or {}).get(SUCCESS_ON_THE_WAY))
         return *results, {**(info or {}), SUCCESS[0]: True} if self._succeeded else info
 
 

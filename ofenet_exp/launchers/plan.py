@@ -109,6 +109,7 @@ class PlannedRun:
             steps=self.config["train"]["steps"],
             began=self.run.recorded_status().get("began", self.planned_at),
             launched_at=self.planned_at,
+            code_at_hand=sorted({*self.code, *self.run.recorded_status().get("code_at_hand", ())}),
             **{**dict.fromkeys(("launcher", "slurm", "pid", "phase", "seconds_left")), **owner},
         )
 
@@ -147,6 +148,10 @@ class Plan:
     def record_edits(self) -> None:
         for arm, edits in self.declared.items():
             edits.add_to(arm)
+        afresh = {planned.run.path for planned in self.runs if planned.action == "restarted"}
+        for arm in {path.parent for path in afresh}:
+            if afresh >= set(arm.glob("seed*/")):
+                Edits.withdraw(arm)
 
     def name_finished_tasks(self) -> None:
         """A name is no part of a run, so one that is given later reaches the runs that have ended."""

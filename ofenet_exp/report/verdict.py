@@ -1,6 +1,5 @@
 """The answer: which arm is ahead, by how much, and whether the seeds can support that."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -84,7 +83,7 @@ def judge(comparison: Comparison, aggregate: Aggregate, baseline: str) -> Verdic
 
     rival = baseline if baseline in rest else rest[0]
     gap = contest.gap(leader, rival)
-    if math.isclose(contest.score(leader), contest.score(rival), rel_tol=1e-12):
+    if gap.value <= 1e-12 * abs(contest.score(leader)):
         headline = f"{contest.setting}, {leader} and {rival} are level in {contest.measure}."
         return Verdict(headline, "unsupported", "The seeds show no difference.", details)
     named = f"the baseline, {rival}," if rival == baseline else rival

@@ -41,4 +41,13 @@ class Edits:
 
     def add_to(self, arm: Path) -> None:
         (edits := Edits.read(arm)).update(self)
-        write_atomically(arm / _FILE, json.dumps({"format": FORMAT, **asdict(edits)}, indent=1).encode())
+        edits._write(arm)
+
+    @classmethod
+    def withdraw(cls, arm: Path) -> None:
+        """The word on the code was about runs that are all being trained again."""
+        if (edits := cls.read(arm)).same_code:
+            cls(edits.added)._write(arm)
+
+    def _write(self, arm: Path) -> None:
+        write_atomically(arm / _FILE, json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode())

@@ -22,7 +22,7 @@ _STATUS_TYPES: dict[str, Any] = {
     **dict.fromkeys(("label", "task", "code", "code_paths", "owner"), dict),
     **dict.fromkeys(("slurm", "checksums"), (dict, type(None))),
     "updated": (int, float),
-    "notes": list,
+    **dict.fromkeys(("notes", "code_at_hand"), list),
 }
 
 

@@ -38,6 +38,16 @@ def present(name: str, last_seen: str | None = None) -> Source | None:
     return None
 
 
+def came_or_went(imported: Iterable[str], at_hand: Iterable[str]) -> list[str]:
+    """What a run's files import, and is there only now or was only then. An import may be optional."""
+    found = reachable(imported := set(imported))
+    texts = ((name, source.text) for name, source in found.items() if source.text is not None)
+    wanted = {
+        file for name, text in texts for module in _mentioned(name, text)[0] for file in files_of(module)
+    }
+    return sorted(found.keys() - imported - set(at_hand) | wanted & imported - found.keys())
+
+
 @functools.cache
 def _mentioned(name: str, text: bytes) -> tuple[list[str], list[str]]:
     """The modules that a file's import statements name, and its texts that could name one."""

@@ -24,6 +24,7 @@ class Staleness:
     causes: dict[Run, list[str]] = field(default_factory=dict)  # of each stale run
     declared: dict[Path, Edits] = field(default_factory=dict)  # by the arm's folder
     vouched_for: set[Run] = field(default_factory=set)
+    unchecked: set[Run] = field(default_factory=set)  # they kept no record of their code
 
     def look_at(self, run: Run, config: Config) -> bool:
         """Whether the run is stale beside the requested config of its arm."""
@@ -45,6 +46,10 @@ class Staleness:
         paths = status.get("code_paths", {})
         now = {name: launch_code.present(name, paths.get(name)) for name in code.files}
         changed = code.differences(Code.of_sources(now, config))
+        if not changed and len(code.versions) == 1 and status.get("code") and "code_at_hand" in status:
+            changed = launch_code.came_or_went(code.files, status["code_at_hand"])
+        if status["step"] and not status.get("code"):
+            self.unchecked.add(run)
 
         lacking = {g: {k: v for k, v in config[g].items() if k not in stored[g]} for g in CLASS_GROUPS}
         inherited = inherited_values(config)
@@ -85,7 +90,9 @@ class Staleness:
     def notes(self) -> list[str]:
         sweeps = ", ".join(sorted({run.sweep.name for run in self.vouched_for}))
         runs = counted(len(self.vouched_for), "stored run")
-        return [f"edits=harmless: the present code counts as that of {runs} in {sweeps}."] * bool(sweeps)
+        notes = [f"edits=harmless: the present code counts as that of {runs} in {sweeps}."] * bool(sweeps)
+        unchecked = f"{counted(len(self.unchecked), 'stored run')} kept no record of your code"
+        return notes + [f"{unchecked}. If you have edited it since, add rerun=all."] * bool(self.unchecked)
 
     def problem(self, runs: Iterable[Run], retrained: str = "them") -> list[str]:
         if not (stale := sorted(set(runs), key=lambda run: run.path)):

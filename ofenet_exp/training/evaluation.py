@@ -90,12 +90,16 @@ class Evaluator:
         asked, lengths = self.env.task.asked_limit, {len(e.actions) for e in episodes if e.was_truncated}
         if not asked or len(lengths) != 1 or min(lengths) >= min(asked, STEP_CAP + 1):
             return None
+        task, (length,) = self.env.task, lengths
+        skips = round(asked / length)
+        if len(task.all_wrappers) > len(task.wrapper_limits) and skips > 1 and -(-asked // skips) == length:
+            return None  # a wrapper skips frames, which the limit counts
         generator = np.random.default_rng(0)
         (other,) = self.played(lambda obs: self._codec.random_action(generator, obs[0])[None], 1)
-        if not other.was_truncated or len(other.actions) not in lengths:
+        if not other.was_truncated or len(other.actions) != length:
             return None
         return (
-            f"The task truncates its episodes at step {len(other.actions):,} by itself, so the limit of "
+            f"The task truncates its episodes at step {length:,} by itself, so the limit of "
             f"{asked:,} does nothing. Give the task's own argument for it in env.kwargs, or drop the limit."
         )
 

@@ -37,7 +37,7 @@ from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.nets.team import TeamPolicy, build_extractor
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.training.assemble import part_of
-from ofenet_exp.training.plain_state import PlainState
+from ofenet_exp.training.attributes.state import PlainState
 from ofenet_exp.training.policy_file import policy_path, read_policy, read_policy_of, write_policy
 from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
 
@@ -95,7 +95,7 @@ class SavedPolicy:
             setup = Setup(self.codec.spaces, no_optimizer, torch.device("cpu"))
             features = build_extractor(extractor, setup, parts[0]["arguments"])
             self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
-        self._begins_episode, self._plain = True, PlainState(self.network)
+        self._begins_episode, self._plain = True, PlainState(self.network, of_a_policy=True)
         self._plain_state: dict[str, Tensor] = {}
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
@@ -177,8 +177,12 @@ class SavedPolicy:
                 "arguments and change no weights. Give this method another name."
             )
 
+    def follow(self, trained: Policy) -> None:
+        self.network.load_state_dict(trained.state_dict())
+        self.set_plain_state(self._plain.changes(trained))
+
     def set_plain_state(self, changes: Tensor | None) -> None:
-        """What training has changed in the plain attributes of a user's policy or extractor."""
+        """The plain attributes in which a user's policy or extractor differs from a new one."""
         self._plain.apply(changes, torch.device("cpu"))
         self._plain_state = {} if changes is None else {_PLAIN_STATE: changes}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import nn
 
+from ofenet_exp.training.attributes.kinds import has_state_dict
 from ofenet_exp.training.stored_names import load_weights, stored_key, stored_weights
 
 
@@ -14,7 +15,7 @@ def stateful_parts(agent: nn.Module) -> dict[str, Any]:
         stored_key(agent, f"{prefix}.{name}".lstrip(".")): part
         for prefix, module in agent.named_modules()
         for name, part in vars(module).items()
-        if hasattr(part, "state_dict") and not isinstance(part, type)
+        if has_state_dict(part)
     }
 
 

@@ -20,11 +20,11 @@ from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.metrics import ZERO_IF_ABSENT
 from ofenet_exp.training.assemble import blueprint_of, part_of
+from ofenet_exp.training.attributes.state import PlainState
 from ofenet_exp.training.environments import Environments
 from ofenet_exp.training.evaluation import Evaluator, scores
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
-from ofenet_exp.training.plain_state import PlainState
 from ofenet_exp.training.pretrained import load_pretrained
 from ofenet_exp.training.saved_policy import SavedPolicy, policy_of
 from ofenet_exp.training.state import agent_state, load_agent_state
@@ -85,7 +85,7 @@ class Trainer:
             blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
             self.agent, self._backend, self._graphs = build_agent(blueprint, config["backend"], warn)
             self._own_agent = not blueprint.agent.is_built_in
-            self._plain, self._plain_of_policy = PlainState(self.agent), PlainState(self.agent.policy)
+            self._plain = PlainState(self.agent)
             self.evaluated_policy = policy_of(self.agent.policy, config, self._codec)
             on_failure.pop_all()
 
@@ -179,9 +179,7 @@ class Trainer:
         return [{"pretrain/update": done, "pretrain/loss": math.fsum(recent) / len(recent)}]
 
     def current_policy(self) -> SavedPolicy:
-        live = self.agent.policy_to_evaluate()
-        self.evaluated_policy.network.load_state_dict(live.state_dict())
-        self.evaluated_policy.set_plain_state(self._plain_of_policy.changes(live))
+        self.evaluated_policy.follow(self.agent.policy_to_evaluate())
         return self.evaluated_policy
 
     def evaluate(self) -> list[Row]:

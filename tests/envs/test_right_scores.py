@@ -37,7 +37,7 @@ def time_limit(steps):
         ("Wage", [time_limit(30)], 30),
         ("Wage", [time_limit(4)], 4),
         ("Wage", [time_limit(8), "env.action_repeat=2"], 16),
-        ("Nested", ["env.kwargs.max_episode_steps=30"], 30),
+        ("Rehired", ["env.kwargs.max_episode_steps=30"], 30),
         ("Shift", ["env.kwargs.max_episode_steps=30"], 30),
         ("Shift", ["env.eval_kwargs.max_episode_steps=30"], 30),
     ],
@@ -66,6 +66,29 @@ def test_a_limit_that_cannot_reach_the_tasks_clock_stops_the_run(tmp_path):
         trained(tmp_path, "Siren", "env.kwargs.max_episode_steps=30")
 
 
+def test_a_wrapper_that_skips_frames_is_no_clock(tmp_path):
+    skipping = "env.wrappers=[{_target_:gymnasium.wrappers.MaxAndSkipObservation,skip:4}]"
+    assert trained(tmp_path, "Wage", skipping, "env.kwargs.max_episode_steps=40").status()["return"] == 120
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [time_limit(30), "env.kwargs.max_episode_steps=8"],
+        [time_limit(8), "env.eval_kwargs.max_episode_steps=30"],
+    ],
+)
+def test_a_limit_that_another_would_overrule_is_refused(tmp_path, words):
+    with pytest.raises(UsageError, match="the longer would do nothing"):
+        trained(tmp_path, "Wage", *words)
+
+
+def test_a_teams_success_counts_within_a_repeat(tmp_path):
+    words = ["env=pettingzoo", "env.id=telling_tasks", "env.success=any", "env.action_repeat=2"]
+    run = train_here(tmp_path, *words, "env.isolation=none", sizes=sizes("ppo"))
+    assert untimed_metrics(run)[-1]["eval/success"] == 1
+
+
 def test_a_turn_based_task_may_keep_a_dict_as_its_state(tmp_path):
     words = ["env=pettingzoo", "env.id=pettingzoo.classic.rps_v2", "env.isolation=none"]
     assert train_here(tmp_path, *words, sizes=sizes("mappo")).status()["return"] == 0  # it is zero-sum
@@ -80,6 +103,9 @@ def test_wrappers_for_training_are_part_of_the_method_and_leave_the_score_alone(
     assert (len(comparison.methods), len(comparison.envs)) == (2, 1)
     with pytest.raises(UsageError, match=r"env.train_wrappers=.*change the task's spaces"):
         trained(tmp_path, "Wage", "env.train_wrappers=[gymnasium.wrappers.TimeAwareObservation]")
+    rescaled = "[{_target_:gymnasium.wrappers.RescaleObservation,min_obs:0.0,max_obs:9.0}]"
+    with pytest.raises(UsageError, match="change the task's spaces"):
+        trained(tmp_path, "Wage", f"env.train_wrappers={rescaled}")
 
 
 @pytest.mark.parametrize(

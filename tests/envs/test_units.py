@@ -81,6 +81,18 @@ def test_the_range_is_the_next_power_of_two_beyond_the_discounted_sums():
     assert (found.atoms(3).tolist(), fixed_low.atoms(2).tolist()) == ([-4, 14, 32], [-1, 32])
 
 
+def test_the_range_holds_a_prize_that_follows_a_greater_cost():
+    found = ReturnRange(1, 1.0, None, None)
+    for reward in (-50, 20):
+        found.observe(Transition(0, 0, np.float32([reward]), 0, np.array([reward > 0]), 0, 0), 1.0)
+    assert found.atoms(2).tolist() == [-64, 32]
+
+
+def test_a_reading_that_changes_only_between_episodes_is_judged_too(tmp_path):
+    with pytest.raises(UsageError, match="float32 cannot hold"):
+        plan(tmp_path, *quiz(f"{DQN} agent.normalize_features=true", "Dated"))
+
+
 def test_pixels_are_scaled_by_their_bound(tmp_path):
     words = f"{DQN} extractor=cnn extractor.frame_stack=1 env.kwargs.shape=[5,5,9]"
     run = train_here(tmp_path, *quiz(words, "Planes"), sizes=[])

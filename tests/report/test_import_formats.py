@@ -31,6 +31,55 @@ def test_rows_that_differ_in_a_setting_are_never_one_run(imported, grid, every):
     assert (status, "They differ in lr" in said) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("trial_id,step,return a,1000,1 a,2000,1 b,1000,9 b,2000,9", "differ in trial_id"),
+        ("lr,step,return 0.3,900,9 0.1,1000,1 0.3,1900,9 0.1,2000,1", "differ in lr"),
+        ("lr,step,return 0.5,800,0 0.3,900,9 0.3,1900,9 0.1,1000,1 0.1,2000,1", "differ in lr"),
+        ("ablation,step,return ,1000,1 ,2000,1 nobn,900,9 nobn,1900,9", "differ in ablation"),
+        ("step,return 1000,1 2000,1 3000,1 900,9 1900,9 2900,9", "begin again at in.csv, line 5"),
+        ("time/fps,crashes,step,return 60,0,1,1 61,1,2,1 60,1,3,1 61,0,4,1 60,1,5,1", None),
+        ("step,return 3,1 1,1 4,1 2,1", None),
+    ],
+)
+@pytest.mark.parametrize("every", ["", "--every 1k"])
+def test_two_runs_in_one_log_are_told_from_one(imported, rows, message, every):
+    status, said = imported(rows.replace(" ", "\n"), f"{SEED} {every}")
+    assert (status, (message or "Wrote") in said) == (2 if message else 0, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("tag,step,train_reward\nv1,5,1", "--columns return=train_reward"),
+        ("mode,step,return\ntrain,5,1\neval,5,2", "--where mode=train"),
+        ("step,eprewmean\n5,1", "--columns return=eprewmean"),
+    ],
+)
+def test_training_returns_are_known_by_any_sign(imported, text, flags):
+    imported(text, f"{SEED} {flags}")
+    assert metrics() == {"train/return"}
+
+
+def test_json_of_other_tools(imported):
+    assert "orient='records'" in imported({"a.json": "[[1000, 50, 1], [2000, 100, 2]]"}, SEED)[1]
+    for text, flags in (
+        ('{"step": {"0": 1, "1": 2}, "return": {"0": 2, "1": 4}}', ""),
+        ('{"step": [1, 2], "return": [[1, 3], [3, 5]]}', "--every 1"),
+        ('[{"t": 7, "T": 1, "return": 2}, {"t": 8, "T": 2, "return": 4}]', "--columns step=T"),
+    ):
+        Path("out.csv").unlink(missing_ok=True)
+        imported({"a.json": text}, f"{SEED} {flags}")
+        assert curves() == {("A", "E", "0"): {1: 2, 2: 4}}
+
+
+def test_an_array_of_final_scores_has_the_step_that_is_set(imported):
+    np.save("a.npy", [3, 5])
+    imported({"a.npy": None}, f"{NAMES},step=1M --columns seed=row")
+    assert curves() == {("A", "E", "0"): {10**6: 3}, ("A", "E", "1"): {10**6: 5}}
+
+
 def test_rows_are_averaged_over_episodes_and_over_what_the_user_names(imported):
     text = "step,episode,length,crashes,return\n5,0,9,0,1\n5,1,7,2,3\n"
     assert "--over 'crashes'" in imported(text, f"{SEED} --every 1")[1]
@@ -46,7 +95,16 @@ def test_rows_are_averaged_over_episodes_and_over_what_the_user_names(imported):
         ("eval/episode_reward", "eval/return"),
         ("test/avg_return", "eval/return"),
         ("eval/success_rate", "eval/success"),
-        *((name, None) for name in ("losses/qf_loss", "eval/mean_ep_length", "eval/return_std", "reward")),
+        *(
+            (name, None)
+            for name in (
+                "losses/qf_loss",
+                "eval/mean_ep_length",
+                "eval/return_stderr",
+                "eval/success_std",
+                "reward",
+            )
+        ),
     ],
 )
 def test_a_chart_holds_what_its_name_says_or_the_user_is_asked(imported, name, logged):

@@ -68,3 +68,16 @@ def test_the_iqm_is_that_of_runs_repeated_until_each_task_has_as_many(tasks):
     repeated = np.concatenate([np.repeat(task, 1 if equal else 12 // len(task)) for task in tasks])
     found = centres([np.array(task, float) for task in tasks])["iqm"]
     assert found == pytest.approx(stats.trim_mean(repeated, 0.25))
+
+
+@pytest.mark.parametrize("seeds", [(6, 5, 5), (4, 4, 4), (6, 6, 6)])
+def test_another_number_of_seeds_is_no_lead(tmp_path, seeds):
+    rows = [
+        f"{method},{env},{seed},1000,{score}"
+        for method, counts in (("Old", (5, 5, 5)), ("New", seeds))
+        for env, score, count in zip("abc", (0, 10, 100), counts, strict=True)
+        for seed in range(count)
+    ]
+    (scores := tmp_path / "scores.csv").write_text("\n".join(["method,env,seed,step,return", *rows]))
+    (scales := tmp_path / "scales.csv").write_text("env,low,high\na,0,100\nb,0,100\nc,0,100\n")
+    assert "are level" in analyse([scores], normalise=scales).verdict.headline

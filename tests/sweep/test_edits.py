@@ -55,6 +55,34 @@ def test_a_helper_that_a_constructor_imports_from_elsewhere_counts(levels):
     assert levels.scores() == [[4]]
 
 
+@pytest.mark.parametrize(
+    ("before", "after"), [("local.py", "local/__init__.py"), (None, "local.py"), ("local.py", None)]
+)
+def test_a_file_that_comes_or_goes_is_a_change(levels, before, after):
+    optional = "try:\n    from local import LEVEL\nexcept ImportError:\n    LEVEL = 0.2\n"
+    levels.edit("idea.py", "0.2", "LEVEL")
+    levels.edit("idea.py", "class Idea", f"{optional}class Idea")
+    if before:
+        levels.write(before, "LEVEL = 0.4\n")
+    levels.launch("agent=idea")
+    if before:
+        (levels.folder / before).unlink()
+    if after:
+        levels.write(after, "LEVEL = 0.8\n")
+    assert (after or before) in levels.launch("agent=idea seed=0,1", status=2)
+    levels.launch("agent=idea edits=harmless")
+    assert "1 finished" in levels.launch("agent=idea")
+
+
+def test_a_mistaken_word_ends_with_the_runs_that_it_was_about(levels):
+    levels.launch("agent=idea")
+    levels.edit("idea.py", "0.2", "0.8")
+    levels.launch("agent=idea edits=harmless")
+    levels.launch("agent=idea rerun=all")
+    levels.edit("idea.py", "0.8", "0.2")
+    levels.launch("agent=idea seed=0,1", status=2)
+
+
 def test_an_edit_to_a_file_that_the_runs_never_imported_is_none_of_theirs(levels):
     levels.launch("agent=steady")
     levels.edit("idea.py", "0.2", "0.8")

@@ -1,10 +1,15 @@
 """What a user's class keeps in plain attributes is checkpointed, or named."""
 
 import collections
+import copy  # noqa: F401
 import dataclasses
+import datetime  # noqa: F401
 import enum
+import functools  # noqa: F401
 import itertools
 import logging
+import pathlib  # noqa: F401
+import queue  # noqa: F401
 import random
 import threading
 
@@ -13,6 +18,7 @@ import pytest
 import torch
 from gymnasium.wrappers.utils import RunningMeanStd
 from parts import make_setup
+from support import untimed_metrics
 from torch import nn
 
 from ofenet_exp import load_policy
@@ -20,7 +26,7 @@ from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.runs.folder import find_runs
-from ofenet_exp.training.plain_state import PlainState
+from ofenet_exp.training.attributes.state import PlainState
 
 Step = collections.namedtuple("Step", "obs reward")
 
@@ -97,6 +103,99 @@ def test_an_iterator_that_the_constructor_made_is_named():
     keeper.ticks = (n for n in range(9))
     with pytest.raises(UsageError, match=r"Keeper\.ticks"):
         PlainState(keeper).changes()
+
+
+class Ring(list):
+    seen = 0
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    count: int = 0
+
+
+def filled(buffer):
+    row = np.ones((1, 3))
+    buffer.add(Transition(row, row[:, :2], row[:, 0], row, row[:, 0], row[:, 0], row[:, 0]))
+
+
+# What a constructor does, what training does, and what has to come back
+EVERYDAY = [
+    ("m.d = nn.Dropout(0.9)", "m.d.p /= 2", "m.d.p"),
+    ("m.w = nn.Linear(1, 1)", "m.w.bias.requires_grad_(False)", "[p.requires_grad for p in m.parameters()]"),
+    ("m.register_buffer('n', torch.zeros(1), persistent=False)", "m.n += 1", "dict(m.named_buffers())"),
+    ("m.q = queue.Queue()", "m.q.put(3)", "m.q.get_nowait()"),
+    ("m.r = None", "m.r = Ring([1]); m.r.seen += 1", "m.r, m.r.seen"),
+    ("m.f = functools.partial(round, ndigits=0)", "m.f.keywords['ndigits'] = 2", "m.f(0.123)"),
+    ("m.f = abs", "m.f = functools.partial(max, 5)", "m.f(1)"),
+    ("m.f = m.train", "m.f = m.eval", "m.f().training"),
+    ("m.warm = True", "del m.warm", "hasattr(m, 'warm')"),
+    ("m.kind = collections.namedtuple('Pair', 'a b')", "m.last = m.kind(1, 2)", "m.last"),
+    ("m.tree = np.zeros(2, object)", "m.tree[1] = (1, [2])", "m.tree"),
+    ("m.t = np.zeros(2, [('r', 'f4'), ('a', 'i4', 2)])", "m.t['r'] = 1", "m.t"),
+    ("m.s = Slotted()", "m.s.count += 1; m.other = Slotted(3)", "m.s, m.other"),
+    ("m.c = Dotted(a=1)", "m.c['a'] = 2", "m.c.a"),
+    (
+        "pass",
+        "m.p = [pathlib.Path('a'), torch.device('cpu'), datetime.datetime(2020, 1, 2), torch.int8]",
+        "m.p",
+    ),
+    ("pass", "m.v = collections.defaultdict(list, a=[1])", "m.v['a'], m.v['b']"),
+    (
+        "pass",
+        "m.column = torch.ones(1, 3)[:, 0]; m.d = torch.distributions.Normal(m.column, 2.0)",
+        "m.d.variance",
+    ),
+    ("m.all = [ReplayBuffer(make_setup(), 9)]", "filled(m.all[0])", "len(m.all[0]), m.all[0].sample(1)"),
+]
+
+
+class Blank(nn.Module):
+    def __init__(self, code):
+        super().__init__()
+        exec(code, globals(), {"m": self})
+
+
+@pytest.mark.parametrize(("built", "trained", "seen"), EVERYDAY)
+def test_everyday_state_comes_back(built, trained, seen):
+    state = PlainState(straight := Blank(built))
+    exec(trained, globals(), {"m": straight})
+    PlainState(resumed := Blank(built)).apply(state.changes(), torch.device("cpu"))
+    assert len({repr(eval(seen, globals() | {"m": module})) for module in (straight, resumed)}) == 1
+
+
+@pytest.mark.parametrize("late", ["torch.optim.SGD(m.parameters())", "copy.deepcopy(m.layer)"])
+def test_a_part_that_is_made_after_the_constructor_is_named(late):
+    state = PlainState(module := Blank("m.layer = nn.Linear(1, 1); m.late = None"))
+    module.late = eval(late, globals(), {"m": module})
+    with pytest.raises(UsageError, match=r"Blank\.late was made after the constructor"):
+        state.changes()
+
+
+@pytest.mark.parametrize(
+    ("built", "trained", "played"),
+    [
+        ("self.shift = torch.rand(1)", "pass", "self.shift"),
+        ("self.shift = 0.0", "self.policy.shift = 0.5", "self.shift"),
+        ("self.shift = Shift()", "self.policy.shift.size = 0.5", "self.shift.size"),
+    ],
+)
+def test_evaluation_plays_the_policy_that_was_trained(levels, built, trained, played):
+    helper = "class Shift:\n    size = 0.0\n    state_dict = lambda self: {'size': self.size}\n"
+    helper += "    load_state_dict = lambda self, state: vars(self).update(state)\n"
+    levels.edit("steady.py", "class Dial", f"{helper}class Dial")
+    levels.edit("steady.py", "        self.level = torch", f"        {built}\n        self.level = torch")
+    levels.edit("steady.py", "self.level.expand", f"(self.level + {played}).expand")
+    levels.edit("steady.py", "fill_(level)", f"fill_(level); {trained}")
+    levels.launch("agent=steady")
+    (run,) = find_runs(levels.sweep())
+    trained_to = untimed_metrics(run)[0]["train/return"]
+    assert levels.scores() == [[pytest.approx(trained_to, abs=1e-4)]] != [[0]]
+    assert f"mean return {trained_to:.2f}" in levels.ofenet(f"eval {run.path} --allow steady.Dial")
 
 
 def test_an_extended_run_goes_on_counting(levels):

@@ -59,6 +59,8 @@ def import_results(paths: Sequence[Path], out: Path, said: Mappings, every: int 
     _refuse_several_metrics(parts, said)
     if len({part.export.counts_evaluations for part in parts}) > 1:
         raise UsageError("--every means another thing for a .npy file. Import those by themselves.")
+    if said.first_step and not parts[0].export.counts_evaluations:
+        raise UsageError("--first-step is for a .npy file without steps. Leave it out.")
     if unknown := [name for name in said.over if not any(name in part.export.names for part in parts)]:
         raise UsageError(
             f"--over {unknown[0]}: no file has it. Give one of {', '.join(parts[0].export.titles)}."
@@ -113,10 +115,10 @@ def _scores(
     for key, files in by_file.items():
         monitors = [points for points in files.values() if points[0].export.started is not None]
         others = [point for points in files.values() if points[0].export.started is None for point in points]
+        notes += _joined(key, others)
         curves[key] = curve_of(
             key, [*others, *_episodes(monitors, given, notes)], stretch or (1 if said.over else None), free
         )
-        notes += _joined(key, others)
     if any(key[3] == TRAINING_RETURN for key in curves):
         advice = "" if every else " Each is of the episodes at that step; --every 10k averages more of them."
         notes.append(f"These are training returns, and no evaluations. A report marks them so.{advice}")
@@ -198,6 +200,10 @@ def _summary(curves: dict[Key, dict[int, float | None]]) -> list[list[str]]:
 
 
 def _write(out: Path, text: str, inputs: Sequence[Path]) -> None:
+    if out.suffix.lower() == ".gz" or any(folder.is_file() for folder in out.parents):
+        raise UsageError(
+            f"{out} cannot be written as a CSV. Give --out a name such as scores.csv, in a folder."
+        )
     if out.is_dir():
         raise UsageError(f"{out} is a folder. Give --out the name of a file, such as {out / 'scores.csv'}.")
     if out.exists() and any(out.samefile(path) for path in inputs):

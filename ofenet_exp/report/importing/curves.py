@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.importing.export import Export, Row
-from ofenet_exp.report.importing.meanings import is_of_an_episode
+from ofenet_exp.report.importing.meanings import varies_in_one_run
+from ofenet_exp.report.inputs.numerals import readings
 
 Key = tuple[str, str, str, str]  # the method, the environment, the seed and the metric
-_ROWS_FOR_A_SETTING = 2  # each value of a column that tells runs apart has at least so many
 
 
 class Point(NamedTuple):
@@ -59,7 +59,7 @@ def _refuse_clash(key: Key, first: Point, second: Point, averaged: bool, free: C
     differing = (name for name in ours if ours[name] != theirs.get(name) and name not in free)
     if first.export is not second.export:
         remedy = "Tell the files apart with --from-path, such as '{method}/{env}/seed{seed}.csv'."
-    elif name := next((name for name in differing if not is_of_an_episode(name)), None):
+    elif name := next((name for name in differing if not varies_in_one_run(name)), None):
         remedy = _remedy(name, ours[name])
     elif averaged:
         return
@@ -75,20 +75,40 @@ def _refuse_clash(key: Key, first: Point, second: Point, averaged: bool, free: C
 
 def _refuse_two_runs(key: Key, points: Sequence[Point], averaged: bool, free: Collection[str]) -> None:
     """On unlike grids they never clash, but a setting's values then hold over the same steps."""
-    goes_back = any(a.export is b.export and b.step < a.step for a, b in itertools.pairwise(points))
-    for name in points[0].row.cells if averaged or goes_back else ():
-        if name in free or is_of_an_episode(name):
-            continue
-        steps = defaultdict(list)
-        for point in points:
-            steps[point.row.cells.get(name, "")].append(point.step)
-        steps.pop("", None)
-        if len(steps) < 2 or min(map(len, steps.values())) < _ROWS_FOR_A_SETTING:
-            continue
-        spans = sorted((min(own), max(own), value) for value, own in steps.items())
-        for (_, end, value), (start, _, _) in itertools.pairwise(spans):
-            if start < end:
-                raise UsageError(
-                    f"Seed {key[2]} of {key[0]} on {key[1]} has two sets of rows over the same steps, in "
-                    f"{points[0].export.path}. {_remedy(name, value)}"
-                )
+    seed = f"Seed {key[2]} of {key[0]} on {key[1]} has two sets of rows over the same steps"
+    for name in (name for name in points[0].row.cells if not (name in free or varies_in_one_run(name))):
+        if value := _setting_in([point.row.cells.get(name, "") for point in points], points, averaged):
+            raise UsageError(f"{seed}, in {points[0].export.path}. {_remedy(name, value)}")
+    pairs = list(itertools.pairwise(points))
+    returns = [late for early, late in pairs if early.export is late.export and late.step < early.step]
+    are_episodes = any(name in free or "ep" in name for name in _beside_the_fields(points[0]))
+    if returns and 3 * len(returns) <= len(pairs) and not are_episodes:  # more would be an unsorted file
+        earlier = points[: next(at for at, point in enumerate(points) if point is returns[0])]
+        known, steps = {point[:2] for point in earlier}, [point.step for point in earlier]
+        if any(min(steps) <= p.step <= max(steps) and p[:2] not in known for p in points[len(earlier) :]):
+            raise UsageError(
+                f"{seed}: they begin again at {returns[0].place}. Delete the rows that a restart replaced, "
+                "or give each run its own seed."
+            )
+
+
+def _beside_the_fields(point: Point) -> set[str]:
+    return point.row.cells.keys() - point.export.columns.values()
+
+
+def _setting_in(cells: Sequence[str], points: Sequence[Point], averaged: bool) -> str | None:
+    """One of the column's values, if they tell runs apart: as blocks of rows, as grids, or as words."""
+    steps = defaultdict(list)
+    for cell, point in zip(cells, points, strict=True):
+        steps[cell].append(point.step)
+    in_blocks = len(list(itertools.groupby(cells))) == len(steps)
+    sets = {cell: own for cell, own in steps.items() if len(own) > 1 and (cell or in_blocks)}
+    if 4 * sum(map(len, sets.values())) < 3 * len(cells):  # most of its values are met once
+        return None
+    on_grids = all(len({b - a for a, b in itertools.pairwise(own)}) == 1 for own in sets.values())
+    if not (in_blocks or on_grids or (averaged and not any(map(readings, sets)))):
+        return None
+    spans = sorted((min(own), max(own), cell) for cell, own in sets.items())
+    return next(
+        (early[2] or late[2] for early, late in itertools.pairwise(spans) if late[0] < early[1]), None
+    )

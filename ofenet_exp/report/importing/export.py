@@ -1,5 +1,6 @@
 """Another tool's file as rows under named columns, with whatever its format says of them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,7 +42,8 @@ class Export:
     ) -> "Export":
         """Each record is its line, and its values by title."""
         records = list(records)
-        titles = {title: clean_label(title) for _, record in records for title in record}
+        given = list(dict.fromkeys(title for _, record in records for title in record))
+        titles = dict(zip(given, numbered_titles(list(map(clean_label, given))), strict=True))
         names = {title: clean.lower() for title, clean in titles.items()}
         rows = [Row(line, {n: _cell(own.get(title)) for title, n in names.items()}) for line, own in records]
         return cls(path, list(titles.values()), rows, **facts)
@@ -51,3 +53,13 @@ def _cell(value: Any) -> str:
     """A number is in a form that no reader takes for grouped thousands."""
     text = "" if value is None else clean_label(str(value))
     return f"{text}0" if isinstance(value, float) and len(set(readings(text).values())) > 1 else text
+
+
+def numbered_titles(titles: list[str]) -> list[str]:
+    """A repeated title becomes `return (2)`, so that no column hides another."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for title in titles:
+        seen[title.lower()] += 1
+        numbered.append(f"{title} ({seen[title.lower()]})" if title and seen[title.lower()] > 1 else title)
+    return numbered

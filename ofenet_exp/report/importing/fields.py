@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row
-from ofenet_exp.report.importing.meanings import logged_as
+from ofenet_exp.report.importing.meanings import logged_as, names_a_phase
 from ofenet_exp.report.inputs import references, score_files
 from ofenet_exp.report.inputs.numerals import parse_count, readings
 from ofenet_exp.report.inputs.sheets import Sheet
@@ -22,6 +22,7 @@ _IN_PATTERNS = ("method", "env", "seed", "step")
 _SEED_TITLE = re.compile(r"seed[ _=-]?(?P<seed>\d+)", re.IGNORECASE)
 _PLUS_MINUS = re.compile(r"\s*(?:±|\+/?-|\$?\\pm\$?)\s*")
 METRIC_COLUMNS = (METRIC, "tag", "key", "variable")
+_PHASE_COLUMNS = ("mode", "phase", "split", "stage")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ def distinct_cells(rows: Sequence[Row], name: str) -> list[str]:
 
 
 def _column(export: Export, flag: str, title: str) -> str:
+    if title not in export.titles:  # two titles may differ only in their letters' case
+        title = next(
+            (own for own in export.titles if re.fullmatch(rf"{re.escape(title)} \(\d+\)", own)), title
+        )
     if title.lower() not in export.names:
         raise UsageError(
             f"{flag}: {export.path} has no column {title}.{suggest(title, export.titles)} "
@@ -178,6 +183,9 @@ def as_sheet(export: Export, said: Mappings) -> tuple[Sheet, list[Row]]:
     )
     columns = {name: name for name in FIELDS if name in export.names} | export.columns
     columns |= {name: _column(export, f"--columns {name}={t}", t) for name, t in said.columns.items()}
+    if export.counts_evaluations and "step" in typed:  # so they are final scores
+        export.counts_evaluations = False
+        columns.pop("step", None)
     published = bool({"mean", SPREAD, *references.SPREADS} & {*said.columns, *typed}) or (
         "mean" in columns and not {"seed", "return"} & {*columns, *typed}
     )
@@ -223,7 +231,10 @@ def _metrics_of(export: Export, rows: Sequence[Row], column: str, published: boo
     title = next((title for title in export.titles if title.lower() == column), column)
     unmapped = set(export.names).difference(export.columns.values())
     named_in = next((name for name in METRIC_COLUMNS if name in unmapped), None)
-    names = [row.cells.get(named_in or "") or title for row in rows]
+    phase_in = next((name for name in _PHASE_COLUMNS if name in unmapped), "")
+    own = (title if names_a_phase(title) else row.cells.get(named_in or "") or title for row in rows)
+    phases = (cell if names_a_phase(cell := row.cells.get(phase_in, "")) else "" for row in rows)
+    names = [f"{phase} {name}".strip() for phase, name in zip(phases, own, strict=True)]
     meanings = {name: logged_as(name, published or not export.is_chart) for name in dict.fromkeys(names)}
     if len(meanings) == 1 and None in meanings.values():  # several are refused as such
         what = "its values are" if names[0] == title and export.is_chart else f"{names[0]} is"

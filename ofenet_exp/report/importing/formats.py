@@ -4,13 +4,12 @@ import csv
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.importing import logs
-from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row
+from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row, numbered_titles
 from ofenet_exp.report.inputs.sheets import Grid, read_grid
 from ofenet_exp.report.inputs.trials import TRAINING_RETURN, clean_label
 
@@ -37,23 +36,13 @@ def read_export(path: Path, expected: Collection[str]) -> Export:
     picked = any(" - " in name and name in expected for name in grid.names)  # one column, by its title
     if any(title.endswith("__MIN") for title in grid.titles) and not picked:
         return _wandb(grid)
-    titles = _numbered([title.lstrip("# ") for title in grid.titles])
+    titles = numbered_titles([title.lstrip("# ") for title in grid.titles])
     names = [title.lower() for title in titles]
     rows = [Row(line, dict(zip(names, cells, strict=False))) for line, cells in grid.rows()]
     export = Export(path, [title for title in titles if title], rows, grid.delimiter)
     if export.names[:3] == _MONITOR:
         return _monitor(export, grid.text)
     return _tensorboard(export) if export.names == logs.CHART_COLUMNS else export
-
-
-def _numbered(titles: list[str]) -> list[str]:
-    """A repeated title becomes `return (2)`, so that no column hides another."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for title in titles:
-        seen[title.lower()] += 1
-        numbered.append(f"{title} ({seen[title.lower()]})" if title and seen[title.lower()] > 1 else title)
-    return numbered
 
 
 def _monitor(export: Export, text: str) -> Export:
@@ -106,7 +95,7 @@ def _wandb(grid: Grid) -> Export:
             places[place] = run, metric
     for metric in dict.fromkeys(metric for _, metric in places.values()):
         own = [place for place in places if places[place][1] == metric]
-        for place, run in zip(own, _numbered([places[place][0] for place in own]), strict=True):
+        for place, run in zip(own, numbered_titles([places[place][0] for place in own]), strict=True):
             export.rows += [
                 Row(line, {axis: cells[0], RUN: run, METRIC: metric, VALUE: cells[place]})
                 for line, cells in table

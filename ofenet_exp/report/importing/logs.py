@@ -15,6 +15,7 @@ from ofenet_exp.report.inputs.sheets import read_bytes, read_text
 
 CHART_COLUMNS = ["wall time", "step", VALUE]
 _NOT_AN_ARRAY = (KeyError, ValueError, TypeError, EOFError, IndexError, MemoryError, zipfile.BadZipFile)
+_EARLIEST_WALL_TIME = 1e9
 _RECORD_FRAME = 16  # bytes around each event: its length, and two checksums
 
 
@@ -58,6 +59,10 @@ def read_array(path: Path) -> Export:
 def _flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in record.items():
+        if (
+            isinstance(value, dict) and value and all(map(str.isdigit, value))
+        ):  # a column, as pandas writes it
+            value = list(value.values())
         flat |= _flat(value, f"{prefix}{key}/") if isinstance(value, dict) else {prefix + key: value}
     return flat
 
@@ -65,8 +70,8 @@ def _flat(record: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _spread_out(record: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A row for each place in its lists, which have one length."""
     lists = {name: value for name, value in record.items() if isinstance(value, list)}
-    rows = zip(*lists.values(), strict=True) if lists else [()]
-    return [{**record, **dict(zip(lists, row, strict=True))} for row in rows]
+    rows = ({**record, **dict(zip(lists, row, strict=True))} for row in zip(*lists.values(), strict=True))
+    return [inner for row in rows for inner in _spread_out(row)] if lists else [dict(record)]
 
 
 def _documents(path: Path) -> Iterator[tuple[int, Any]]:
@@ -83,19 +88,26 @@ def _documents(path: Path) -> Iterator[tuple[int, Any]]:
         line += rest.count("\n", start, at)
 
 
+def _is_chart_point(entry: Any, path: Path) -> bool:
+    """Any table of three columns has this shape, so it takes a wall time or TensorBoard's name for a file."""
+    has_shape = isinstance(entry, list) and len(entry) == len(CHART_COLUMNS)
+    time = entry[0] if has_shape and isinstance(entry[0], int | float) else 0
+    return has_shape and (time > _EARLIEST_WALL_TIME or time % 1 > 0 or "-tag-" in path.name)
+
+
 def read_json(path: Path, expected: Collection[str]) -> Export:
     """Objects, whose lists in the `expected` columns are a row for each place; or TensorBoard's points."""
     entries = list(_documents(path))
     if len(entries) == 1 and isinstance(entries[0][1], list):
         entries = list(enumerate(entries[0][1], 1))
-    if entries and all(isinstance(entry, list) and len(entry) == len(CHART_COLUMNS) for _, entry in entries):
+    if entries and all(_is_chart_point(entry, path) for _, entry in entries):
         return Export.of_records(path, ((n, dict(zip(CHART_COLUMNS, e, strict=True))) for n, e in entries))
     records = []
     for line, entry in entries:
         if not isinstance(entry, dict):
             raise UsageError(
                 f"{path} should hold objects, or TensorBoard's lists of [wall time, step, value], and entry "
-                f"{line} is neither. Save its numbers as CSV."
+                f"{line} is neither. Save it as CSV; from pandas, JSON needs orient='records'."
             )
         own = {
             name: "[...]" if isinstance(value, list) and name.lower() not in expected else value
@@ -112,15 +124,18 @@ def read_json(path: Path, expected: Collection[str]) -> Export:
 def read_events(path: Path) -> Export:
     try:
         from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
-        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+        from tensorboard.summary.writer.record_writer import masked_crc32c
         from tensorboard.util.tensor_util import make_ndarray
     except ImportError:
         raise UsageError(
             f"{path} is an event file, which needs TensorBoard: pip install 'ofenet-exp[tensorboard]'"
         ) from None
-    content, records, taken = read_bytes(path), [], 0
+    content, records, taken = read_bytes(path), list[tuple[int, dict[str, Any]]](), 0
     for number, raw in enumerate(RawEventFileLoader(str(path)).Load(), 1):
         event, taken = Event.FromString(raw), taken + len(raw) + _RECORD_FRAME
+        if event.session_log.status == SessionLog.START:  # a resumed run takes back what came after its step
+            records = [(line, point) for line, point in records if point["step"] < event.step]
         for each in event.summary.value:
             value = make_ndarray(each.tensor) if each.HasField("tensor") else np.array(each.simple_value)
             if (
@@ -132,7 +147,10 @@ def read_events(path: Path) -> Export:
                 records.append((number, point | {METRIC: each.tag}))
     # The library stops in silence at the first record that is not whole.
     rest = content[taken:]
-    is_torn = taken and int.from_bytes(rest[:8], "little") + _RECORD_FRAME > len(rest) and len(rest) < 4096
+    length, seal = (int.from_bytes(part, "little") for part in (rest[:8], rest[8:12]))
+    is_torn = taken and (
+        len(rest) < 12 or (seal == masked_crc32c(rest[:8]) and length + _RECORD_FRAME > len(rest))
+    )
     if rest and not is_torn:
         raise UsageError(f"{path} is damaged from byte {taken:,} on, or is no event file. Copy it again.")
     notes = [f"{path} ends within an event, which is left out."] * bool(rest)

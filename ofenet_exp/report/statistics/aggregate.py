@@ -7,7 +7,12 @@ import numpy as np
 
 from ofenet_exp.report.inputs.score_files import Scale, read_normalisers
 from ofenet_exp.report.statistics.comparison import Comparison
-from ofenet_exp.report.statistics.estimates import Bootstrap, Estimate, probability_of_improvement
+from ofenet_exp.report.statistics.estimates import (
+    Bootstrap,
+    Estimate,
+    has_equal_seeds,
+    probability_of_improvement,
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ def aggregate(comparison: Comparison, baseline: str, normalisers: Path | None) -
         for method in methods
         if baseline in tasks
     }
-    bootstraps = {method: Bootstrap(tasks[method]) for method in methods}
+    exact = not all(map(has_equal_seeds, tasks.values()))
+    bootstraps = {method: Bootstrap(tasks[method], exact) for method in methods}
     return Aggregate(scales, normalisers, tasks, bootstraps, improvement)
 
 

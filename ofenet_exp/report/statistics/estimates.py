@@ -50,41 +50,46 @@ def welch_difference(sample: np.ndarray, other: np.ndarray, level: float = LEVEL
     return Estimate(difference, difference - margin, difference + margin)
 
 
-def _iqm(tasks: Tasks) -> np.ndarray:
-    """Each task weighs the same. With equal seeds it is rliable's, which drops only whole runs."""
+def _exact_iqm(tasks: Tasks) -> np.ndarray:
+    """Each task weighs the same, and exactly a quarter of the weight goes at each end."""
     scores, counts = np.concatenate(tasks, axis=-1), [task.shape[-1] for task in tasks]
-    if len(set(counts)) == 1:
-        return stats.trim_mean(scores, 0.25, axis=-1)
     order = scores.argsort(axis=-1)
     shares = (1 / np.repeat(counts, counts) / len(tasks))[order]
     within = np.diff(shares.cumsum(axis=-1).clip(0.25, 0.75), axis=-1, prepend=0.25)
     return 2 * (within * np.take_along_axis(scores, order, axis=-1)).sum(axis=-1)
 
 
-def centres(tasks: Tasks) -> dict[str, np.ndarray]:
-    """Over the last axis: the IQM of all runs, and the median and mean of the task means."""
+def has_equal_seeds(tasks: Tasks) -> bool:
+    return len({task.shape[-1] for task in tasks}) == 1
+
+
+def centres(tasks: Tasks, exact: bool = False) -> dict[str, np.ndarray]:
+    """Over the last axis: the IQM of all runs, and the median and mean of the task means.
+
+    With equal seeds, unless it is to be `exact`, the IQM is rliable's, which drops only whole runs.
+    """
     means = np.stack([task.mean(axis=-1) for task in tasks], axis=-1)
+    is_whole = has_equal_seeds(tasks) and not exact
     return {
-        "iqm": _iqm(tasks),
+        "iqm": stats.trim_mean(np.concatenate(tasks, axis=-1), 0.25, axis=-1)
+        if is_whole
+        else _exact_iqm(tasks),
         "median": np.median(means, axis=-1),
         "mean": means.mean(axis=-1),
     }
 
 
-def _stacked_centres(*tasks: np.ndarray, axis: int) -> np.ndarray:
-    return np.stack(list(centres(tasks).values()))
-
-
 class Bootstrap:
     """An arm's centres, with runs resampled within each task. A task with one run leaves no interval."""
 
-    def __init__(self, tasks: Tasks) -> None:
-        self._values = {name: float(value) for name, value in centres(tasks).items()}
+    def __init__(self, tasks: Tasks, exact: bool = False) -> None:
+        self._tasks, self._is_exact = tasks, exact or not has_equal_seeds(tasks)
+        self._values = {name: float(value) for name, value in centres(tasks, exact).items()}
         self._draws: dict[str, np.ndarray] = {}
         if _can_resample(tasks):
             found = stats.bootstrap(
                 tasks,
-                _stacked_centres,
+                lambda *drawn, axis: np.stack(list(centres(drawn, exact).values())),
                 n_resamples=RESAMPLES,
                 batch=_BATCH,
                 method="percentile",
@@ -96,6 +101,10 @@ class Bootstrap:
         return _percentile_interval(self._values[centre], self._draws.get(centre))
 
     def iqm_minus(self, other: "Bootstrap", level: float = LEVEL) -> Estimate:
+        """Whole runs are another share of each arm if their numbers differ, which would pass for a lead."""
+        alike = len(self._tasks[0]) == len(other._tasks[0]) and self._is_exact == other._is_exact
+        if not (alike or (self._is_exact and other._is_exact)):
+            return Bootstrap(self._tasks, True).iqm_minus(Bootstrap(other._tasks, True), level)
         # Both arms drew from one stream, so each draw is paired with the other arm's previous one.
         draws = self._draws["iqm"] - np.roll(other._draws["iqm"], 1) if self._draws and other._draws else None
         return _percentile_interval(self._values["iqm"] - other._values["iqm"], draws, level)
