@@ -81,7 +81,7 @@ def try_task(task: Task, frames: int | None, channels: str | None = None) -> Tri
 
 
 def _readings(task: Task, spy: _Spy, codec: Codec) -> Readings:
-    """Where the first few leave a doubt, of a few more episodes. What fails so late is for the run to report."""
+    """Of more episodes, where the first leaves a doubt. What fails in those is for the run to report."""
     if (readings := Readings(spy.observations)).are_doubtful():
         with contextlib.suppress(UsageError, ValueError):
             for seed in range(_EPISODES_FOR_UNITS):

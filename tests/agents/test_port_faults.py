@@ -124,6 +124,7 @@ def test_target_dim_fits_every_task(tmp_path):
     words = ["env=glob(*,exclude=gym)", "extractor=ofenet", "train.steps=2e4"]
     configs = [planned.config for planned in plan(tmp_path, *words).runs]
     assert {config["env"]["id"]: config["extractor"]["target_dim"] for config in configs} == {
+        **{"Ant-v4": 27, "HalfCheetah-v4": 17, "Hopper-v4": 11, "Walker2d-v4": 17},
         "Pendulum-v1": 3,
         "MountainCarContinuous-v0": 2,
         "LunarLanderContinuous-v3": 8,

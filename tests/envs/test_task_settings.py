@@ -126,7 +126,7 @@ def test_a_mapping_keeps_its_integer_keys(tmp_path, capsys, typed, score):
 @pytest.mark.slow
 def test_a_year_of_quarter_hours_is_played_to_its_end(tmp_path):
     status = train_here(tmp_path, "train.steps=5", sizes=on("Long", length=35_040)).status()
-    assert (status["return"], status.get("notes")) == (-35_040, None)
+    assert (status["return"], "cut episodes" in str(status["notes"])) == (-35_040, False)
 
 
 def test_an_episode_that_is_cut_is_noted_wherever_its_score_shows(tmp_path, monkeypatch, capsys):

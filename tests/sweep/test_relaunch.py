@@ -140,9 +140,11 @@ def test_a_launch_of_part_of_an_experiment_keeps_its_names_and_order(trained, sw
 
 
 @pytest.mark.slow
-def test_a_search_is_left_to_its_own_command(tmp_path):
+def test_a_search_is_continued_whole_and_as_it_was(tmp_path):
     done, _ = search(tmp_path, X, "search.trials=2", "search.test_seeds=[5]")
     with pytest.raises(UsageError, match="is a search"):
+        again(done.sweep, "agent=dqn")
+    with pytest.raises(UsageError, match="holds another search: train.steps"):
         again(done.sweep, "train.steps=99")
 
 

@@ -52,7 +52,10 @@ def test_each_survives_a_kill_and_plays_in_the_tasks_own_terms(tmp_path, capsys,
     ("agent", "words"),
     [
         ("mappo", "agent.icm=true extractor.aux_loss=false optim=sgd"),
-        ("maac", "env.id=toy_teams agent.icm=true agent.rollout_steps=1 agent.reward_clip=5"),
+        (
+            "maac",
+            "env.id=toy_teams env.kwargs.max_episode_steps=4 agent.icm=true agent.rollout_steps=1 agent.reward_clip=5",
+        ),
     ],
 )
 def test_options_stop_anywhere_and_continue_exactly(tmp_path, agent, words):

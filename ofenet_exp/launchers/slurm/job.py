@@ -24,7 +24,7 @@ EXIT_REQUEUE = 85
 # Given its sweep and its runs, the command, if any, with which a job goes on once they have ended.
 Sequel = Callable[[Path, list[Run]], list[str] | None]
 CODE_CHANGED = (
-    "The code of ofenet-exp changed after this run was submitted, and its job trained with the changed code. "
+    "The code changed after this run was submitted, and its job trained with the changed ofenet-exp. "
     "rerun=all starts it afresh."
 )
 

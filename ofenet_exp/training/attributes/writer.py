@@ -66,7 +66,7 @@ def _own_attributes(value: Any) -> dict[str, Any] | None:
     """Its `__dict__` and its slots, if it can have either."""
     if not (type(value).__dictoffset__ or hasattr(type(value), "__slots__")):
         return None
-    state = None
+    state: Any = None
     with contextlib.suppress(TypeError):  # its base class is an extension's
         state = object.__getstate__(value)
     return {
