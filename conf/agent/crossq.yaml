@@ -9,6 +9,8 @@ batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000
 gamma: 0.99
 n_step: 1
+recency: null
+reset_every: null
 reward_scale: 1.0
 alpha: 1.0
 alpha_loss: alpha

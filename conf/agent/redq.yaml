@@ -14,6 +14,8 @@ buffer_size: 1_000_000
 gamma: 0.99
 tau: 0.005
 n_step: 1
+recency: null
+reset_every: null
 reward_scale: 1.0
 alpha: 1.0
 learn_alpha: true

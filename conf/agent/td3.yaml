@@ -14,6 +14,8 @@ buffer_size: 1_000_000
 gamma: {_default_: 0.99, pendulum: 0.98}
 tau: {_default_: 0.005, pendulum: 0.02}
 n_step: 1
+recency: null
+reset_every: null
 reward_scale: 1.0
 actor_lr_share: 1.0
 

@@ -53,8 +53,11 @@ class CrossQ(OffPolicy):
         alpha_loss: Literal["alpha", "log_alpha"] = "alpha",
         target_entropy: float | Literal["auto"] = "auto",
         normalize_features: bool = False,
+        reset_every: Size | None = None,
+        recency: Size | None = None,
     ) -> None:
         super().__init__()
+        self.steps_between_resets, self._recency = reset_every, recency
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.steps_per_cycle, self.batch_size, self.n_step = policy_delay, batch_size, n_step
         self.gamma, self.reward_scale, self.alpha_loss = gamma, reward_scale, alpha_loss
@@ -93,7 +96,9 @@ class CrossQ(OffPolicy):
 
     def update(self) -> Metrics:
         metrics = {**train_extractor(self), "alpha": (alpha := self.log_alpha.detach().exp())}
-        batch = self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step)
+        batch = self.buffer.sample(
+            self.batch_size, gamma=self.gamma, n_step=self.n_step, recency=self._recency
+        )
         metrics["loss/critic"] = self.fit_critics(batch, alpha)
         self.updates.tick()
         if self.updates.is_multiple_of(self.steps_per_cycle):

@@ -82,8 +82,11 @@ class REDQ(OffPolicy):
         q_bias_episodes: Annotated[Count, Le(100_000)] = 0,
         normalize_features: bool = False,
         realign: bool = True,
+        reset_every: Size | None = None,
+        recency: Size | None = None,
     ) -> None:
         super().__init__()
+        self.steps_between_resets, self._recency = reset_every, recency
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.n_critics, self.n_target_critics, self.utd = n_critics, n_target_critics, utd
         self.actor_value, self.batch_size, self.n_step = actor_value, batch_size, n_step
@@ -145,7 +148,9 @@ class REDQ(OffPolicy):
     def draw(self) -> Draws:
         return Draws(
             [self.extractor_batch() for _ in range(self.extractor.updates_per_step)],
-            self.buffer.sample(self.utd, self.batch_size, gamma=self.gamma, n_step=self.n_step),
+            self.buffer.sample(
+                self.utd, self.batch_size, gamma=self.gamma, n_step=self.n_step, recency=self._recency
+            ),
             self.noise(self.utd, self.batch_size),
             self.subsets(),
             self.noise(self.batch_size),

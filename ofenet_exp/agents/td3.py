@@ -60,8 +60,11 @@ class TD3(OffPolicy):
         actor_lr_share: Rate = 1.0,
         normalize_features: bool = False,
         realign: bool = True,
+        reset_every: Size | None = None,
+        recency: Size | None = None,
     ) -> None:
         super().__init__()
+        self.steps_between_resets, self._recency = reset_every, recency
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.n_critics, self.policy_delay, self.steps_per_cycle = n_critics, policy_delay, policy_delay
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
@@ -103,7 +106,9 @@ class TD3(OffPolicy):
     def update(self) -> Metrics:
         extractor_metrics = train_extractor(self)
         self.updates.tick()
-        batch = self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step)
+        batch = self.buffer.sample(
+            self.batch_size, gamma=self.gamma, n_step=self.n_step, recency=self._recency
+        )
         smoothing = self.target_noise * torch.randn(self.batch_size, self.action_size, device=self.device)
         smoothing.clamp_(-self.target_noise_clip, self.target_noise_clip)
         actors_turn = self.updates.is_multiple_of(self.policy_delay)

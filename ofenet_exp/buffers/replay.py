@@ -79,9 +79,9 @@ class ReplayBuffer(Ring):
         else:
             self.append(torch.from_numpy(rows.astype(np.float32, copy=False)))
 
-    def sample(self, *shape: int, gamma: float = 1.0, n_step: int = 1) -> Batch:
-        """Uniform transitions, with `shape` as their leading axes."""
-        return self.gather(self.draw(shape), gamma, n_step)
+    def sample(self, *shape: int, gamma: float = 1.0, n_step: int = 1, recency: int | None = None) -> Batch:
+        """Transitions, with `shape` as their leading axes. They are uniform, unless by `recency`."""
+        return self.gather(self.draw(shape, recency), gamma, n_step)
 
     def sample_for_extractor(self, size: int, sequence_length: int = 0) -> Batch:
         """One-step transitions, or sequences of them, with a discrete action as one-hot."""

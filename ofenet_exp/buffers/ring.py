@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ofenet_exp.buffers.recency import ages_by_recency
 from ofenet_exp.rows import Rows
 
 _FAR_ABOVE_ANY_COUNT = 2**62
@@ -58,8 +59,11 @@ class Ring:
         """Their remainders are uniform below a bound that only the device knows."""
         return torch.randint(_FAR_ABOVE_ANY_COUNT, shape, device=self.table.device)
 
-    def draw(self, shape: tuple[int, ...]) -> Tensor:
-        """The numbers of uniformly chosen rows."""
+    def draw(self, shape: tuple[int, ...], recency: int | None = None) -> Tensor:
+        """The numbers of rows, chosen uniformly unless by `recency`."""
+        if recency:
+            lots = torch.rand(shape, dtype=torch.float64, device=self.table.device)
+            return self.count - 1 - ages_by_recency(lots, lots.new_zeros(()) + self.stored, recency)
         if not self.counts_on_device:
             return torch.randint(self.count - len(self), self.count, shape, device=self.table.device)
         return self.count - 1 - self.lots(shape) % self.stored

@@ -54,7 +54,7 @@ class KeyChecker:
             if key == "_target_" or declared:
                 checked[key] = value
             elif name in BUILT and key in self.keys_of_any_choice(name):
-                if value is False and prefix + key not in self.draft.typed:
+                if (value is False or value is None) and prefix + key not in self.draft.typed:
                     continue  # a file's switch that is off asks for nothing
                 choice = self.draft.choices.get(name)
                 where = f"{name}={choice}" if choice else f"this {name}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 _DEVICE_OPTIONS = ("fused", "foreach", "capturable")
 
@@ -48,6 +49,14 @@ class Optimizer:
         if isinstance(lr_share, Tensor) or lr_share != 1 or self._scaled:
             self.engine.param_groups[0]["lr"], self._scaled = lr_share * self.engine.defaults["lr"], True
         self.engine.step()
+
+    def reset(self) -> None:
+        """As before its first step. A graph holds the addresses of the state, which it can only clear."""
+        if any(self.options.get(name) for name in ("capturable", "fused")):
+            for state in tree_leaves(list(self.engine.state.values())):
+                state.zero_()
+        else:
+            self._engine = None
 
     def state_dict(self) -> dict[str, Any]:
         """In torch's own layout, without the options that tie it to a device."""

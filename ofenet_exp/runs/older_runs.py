@@ -8,6 +8,7 @@ from typing import Any
 
 _AGENTS = "ofenet_exp.agents."
 _Q_LEARNERS = ("dqn.DQN", "c51.C51", "qrdqn.QRDQN")
+_ACTOR_CRITICS = ("redq.REDQ", "td3.TD3", "crossq.CrossQ")
 _OFF_POLICY = ("redq.REDQ", "td3.TD3", "sql.SoftQ", *_Q_LEARNERS)
 _ON_POLICY = ("on_policy.OnPolicy", "ppo.PPO", "a2c.A2C", "a3c.A3C", "trpo.TRPO", "imel.IMeL")
 _TEAMS = ("team.Team", "mappo.IndependentPPO", "mappo.MAPPO", "maac.MAAC")
@@ -44,6 +45,8 @@ ADDED_KEYS: list[tuple[str, str, Any]] = [
     ("train", "eval_actions", "deterministic"),
     ("ofenet_exp.extractors.cnn.CNN", "channels", None),
     ("ofenet_exp.extractors.cnn.CNN", "brightest", 255),
+    *_agents(_ACTOR_CRITICS, "reset_every", None),
+    *_agents(_ACTOR_CRITICS, "recency", None),
     ("torch.optim.Adam", "decoupled_weight_decay", False),  # older releases of torch lack it
 ]
 # Stored configs and users' YAML files name classes by these paths.

@@ -26,6 +26,7 @@ from ofenet_exp.training.evaluation import Evaluator, scores
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
 from ofenet_exp.training.pretrained import load_pretrained
+from ofenet_exp.training.resets import reset_networks
 from ofenet_exp.training.saved_policy import SavedPolicy, policy_of
 from ofenet_exp.training.state import agent_state, load_agent_state
 
@@ -82,7 +83,7 @@ class Trainer:
         self.envs, self._codec = self._environments.training, self._environments.codec
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
-            blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
+            blueprint = self._blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
             self.agent, self._backend, self._graphs = build_agent(blueprint, config["backend"], warn)
             self._own_agent = not blueprint.agent.is_built_in
             self._plain = PlainState(self.agent)
@@ -125,8 +126,12 @@ class Trainer:
                 return self.interact(learning=phase == "training")
 
     def interact(self, learning: bool) -> list[Row]:
-        counters = self.counters
+        counters, every = self.counters, self.agent.steps_between_resets
+        has_learned = counters.step - self.num_envs >= self._train["random_steps"]
         actions = self._actions(learning)
+        # Within the next step, so that no evaluation scores networks that are new.
+        if every and has_learned and crossed(every, counters.step - self.num_envs, counters.step):
+            reset_networks(self.agent, self._blueprint)
         counters.step += self.num_envs
         transition, returns = self.envs.step(actions)
         for metrics in self._updates(transition, learning):

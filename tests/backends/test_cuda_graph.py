@@ -41,9 +41,16 @@ WRAPPING = ["agent.buffer_size=23", "train.steps=48"]
 SCHEDULED = ["agent.decay_steps=50", "agent.reward_clip=0.5"]
 COVERED = {
     "redq": ("redq", "ofenet", "agent.n_critics=3", "agent.n_step=2", "agent.q_bias_episodes=1"),
-    "sac": ("sac", "dummy", "agent.normalize_features=true", "optim=sgd"),
+    "sac": ("sac", "dummy", "agent.normalize_features=true", "optim=sgd", "agent.reset_every=27"),
     "droq": ("droq", "ofenet", "extractor.aux_loss=false", "optim=adamw"),
-    "td3": ("td3", "ofenet", "agent.policy_delay=3", "env.num_envs=2"),
+    "td3": (
+        "td3",
+        "ofenet",
+        "agent.policy_delay=3",
+        "env.num_envs=2",
+        "agent.reset_every=31",
+        "agent.recency=9",
+    ),
     "ddpg": ("ddpg", "cnn"),
     "crossq": ("crossq", "sale"),
     "td7": (

@@ -45,6 +45,7 @@ def test_an_agent_trains_and_resumes(tmp_path, monkeypatch, agent, extractor):
     words = [*tiny(agent, extractor), *place, "extractor.pretrain_steps=4", "train.eval_every=100"]
     words += ["agent.interpolator=attentive"] * (agent == "imel") + ["agent.v_max=auto"] * (agent == "c51")
     words += ["agent.checkpoints=true"] * (agent == "td7") + ["agent.rollout_steps=4"] * (agent in EAGER[1:])
+    words += ["agent.reset_every=25", "agent.recency=9"] * (agent in ("sac", "ddpg", "crossq"))
     on_the_gpu(tmp_path, monkeypatch, *words, "train.steps=28")
     run = on_the_gpu(tmp_path, monkeypatch, *words, "train.steps=34")
     assert (run.status()["backend"], run.status().get("notes")) == (

@@ -144,7 +144,7 @@ def test_a_search_is_continued_whole_and_as_it_was(tmp_path):
     done, _ = search(tmp_path, X, "search.trials=2", "search.test_seeds=[5]")
     with pytest.raises(UsageError, match="is a search"):
         again(done.sweep, "agent=dqn")
-    with pytest.raises(UsageError, match="holds another search: train.steps"):
+    with pytest.raises(UsageError, match=r"holds another search: train\.steps"):
         again(done.sweep, "train.steps=99")
 
 

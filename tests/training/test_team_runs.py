@@ -54,7 +54,8 @@ def test_each_survives_a_kill_and_plays_in_the_tasks_own_terms(tmp_path, capsys,
         ("mappo", "agent.icm=true extractor.aux_loss=false optim=sgd"),
         (
             "maac",
-            "env.id=toy_teams env.kwargs.max_episode_steps=4 agent.icm=true agent.rollout_steps=1 agent.reward_clip=5",
+            "env.id=toy_teams env.kwargs.max_episode_steps=4 "
+            "agent.icm=true agent.rollout_steps=1 agent.reward_clip=5",
         ),
     ],
 )

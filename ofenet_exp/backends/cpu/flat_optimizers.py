@@ -86,6 +86,9 @@ class FlatOptimizer(Optimizer, ABC):
     ) -> Callable[[], object]:
         """A function that applies `gradient`, as it then is, to this part, and moves `target` after it."""
 
+    def reset(self) -> None:
+        self.load_state_dict({"state": {}})
+
     def state_dict(self) -> dict[str, Any]:
         views = zip(*map(self._carve, self._moments.values()), strict=True)
         state = {
