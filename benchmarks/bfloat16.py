@@ -18,7 +18,6 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def main(rounds: int) -> None:
     import torch
-
     from ofenet_exp.backends.cpu.products import product
 
     if not (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()):

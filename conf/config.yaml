@@ -14,6 +14,7 @@ seed: 0
 device: auto
 threads: 1
 backend: auto
+precision: float32
 deterministic: true
 tf32: false
 dry_run: false

@@ -1,5 +1,6 @@
 """Small agents built by hand, without a config."""
 
+import contextlib
 import functools
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.backends.blueprint import Blueprint, Part
 from ofenet_exp.backends.choice import build_agent
+from ofenet_exp.backends.cpu import tuned
 from ofenet_exp.config.signatures import signature_of
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
@@ -47,6 +49,7 @@ def make_blueprint(
 ):
     spaces = Spaces(obs_size, action_size, settings.pop("discrete", not kind.continuous_actions))
     extractor = extractor_part(settings.pop("ofenet", None), settings.pop("sale", None))
+    extractor = extractor._replace(kind=settings.pop("extractor", extractor.kind))
     small = {"n_critics": 4, "utd": 3, "batch_size": 8} if kind is REDQ else {}
     agent = Part(kind, {"hidden": [8, 8], **small, **settings})
     return Blueprint(agent, extractor, optim_part(optimizer), spaces, torch.device(device), num_envs, 1000)
@@ -81,6 +84,7 @@ def fill(agent, steps):
     for _ in range(steps):
         obs, next_obs = generator.normal(size=(2, envs, obs_size))
         action, reward = generator.uniform(-1, 1, (envs, action_size)), generator.normal(size=envs)
+        action = action if agent.continuous_actions else action > 0
         terminated, truncated = generator.random((2, envs)) < 0.1
         agent.observe(Transition(obs, action, reward, next_obs, terminated, truncated, first=ended))
         ended = terminated | truncated
@@ -95,3 +99,19 @@ def learned(agent):
         if "state" in part
     }
     return state["weights"], moments
+
+
+@contextlib.contextmanager
+def without_torchs_layers():
+    """Fails if a layer or an optimiser runs in its plain form."""
+
+    def refuse(*arguments, **options):
+        pytest.fail("a plain form ran")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuned, "LEAST_ALONE", 0)
+        for name in ("linear", "batch_norm", "layer_norm", "rms_norm", "normalize", "softplus"):
+            patch.setattr(torch.nn.functional, name, refuse)
+        patch.setattr(torch, "baddbmm", refuse)
+        patch.setattr(Optimizer, "_step", refuse)
+        yield

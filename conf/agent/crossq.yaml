@@ -1,20 +1,19 @@
+defaults: [redq, _self_]
 _target_: ofenet_exp.agents.crossq.CrossQ
-hidden: ${env.preset.hidden}  # the actor's
+actor: renormed
+critic: renormed
 critic_hidden: {_default_: [2048, 2048], pendulum: [128, 128]}
-widen_to_match: null
-normalize_features: false
+target: joint
+n_critics: 2
+n_target_critics: null
+utd: 1
+actor_value: min
 policy_delay: 3
 beta1: 0.5
-batch_size: ${env.preset.batch_size}
-buffer_size: 1_000_000
-gamma: 0.99
-n_step: 1
-recency: null
-reset_every: null
-reward_scale: 1.0
-alpha: 1.0
+alpha_lr: null
 alpha_loss: alpha
 target_entropy: auto
+realign: false
 
 _preset_:
   steps: {pendulum: 5_000}

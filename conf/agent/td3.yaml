@@ -1,22 +1,13 @@
+defaults: [shared/actor_critic, _self_]
 _target_: ofenet_exp.agents.td3.TD3
-n_critics: 2
+actor_value: first
 policy_delay: 2
 target_noise: 0.2
 target_noise_clip: 0.5
 exploration: gaussian
 exploration_noise: 0.1
-hidden: ${env.preset.hidden}
-widen_to_match: null
-realign: true
-normalize_features: false
-batch_size: ${env.preset.batch_size}
-buffer_size: 1_000_000
 gamma: {_default_: 0.99, pendulum: 0.98}
 tau: {_default_: 0.005, pendulum: 0.02}
-n_step: 1
-recency: null
-reset_every: null
-reward_scale: 1.0
 actor_lr_share: 1.0
 
 _preset_:

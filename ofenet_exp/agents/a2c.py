@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from torch import Tensor
 
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
     BatchSize,
     Extractor,

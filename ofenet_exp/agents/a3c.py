@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.agents.a2c import A2C
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import Samples
 from ofenet_exp.agents.realign import Layer
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
     Extractor,
     Inherited,

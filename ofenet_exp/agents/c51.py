@@ -2,25 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-import torch
 import torch.nn.functional as F
 from annotated_types import Ge
 from torch import Tensor
 
-from ofenet_exp.agents.atoms import ReturnRange
 from ofenet_exp.agents.dqn import DQN
-from ofenet_exp.agents.shared import with_clipped_reward
+from ofenet_exp.agents.dqn.atoms import ReturnRange
+from ofenet_exp.agents.feeding import with_clipped_reward
 from ofenet_exp.interfaces import Extractor, Inherited, Many, Settings, Setup, Spaces, Transition
-
-
-def project(returns: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
-    """Share each return's probability between the two atoms around it."""
-    last = len(support) - 1
-    places = ((returns - support[0]) / (support[-1] - support[0]) * last).clamp(0, last)
-    lower = places.long().clamp(0, last - 1)
-    upper_mass = probabilities * (places - lower)
-    projected = torch.zeros_like(probabilities).scatter_add_(1, lower, probabilities - upper_mass)
-    return projected.scatter_add_(1, lower + 1, upper_mass)
+from ofenet_exp.nets.heads import project
 
 
 class C51(DQN):

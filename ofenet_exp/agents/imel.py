@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.buffers.rollout import obs_type
 from ofenet_exp.interfaces import (
     BatchSize,

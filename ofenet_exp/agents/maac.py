@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ofenet_exp.agents.shared import value_parameters
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.team import Steps, Team, View
 from ofenet_exp.interfaces import (
     BatchSize,
@@ -22,9 +22,9 @@ from ofenet_exp.interfaces import (
     Size,
     Spaces,
 )
+from ofenet_exp.interfaces.teams import as_vectors
 from ofenet_exp.nets.stochastic import GaussianActor, SoftmaxActor
 from ofenet_exp.nets.team import TeamExtractor
-from ofenet_exp.teams import as_vectors
 
 
 @torch.no_grad()

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.ppo import clipped_loss
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.agents.team import Steps, Team
 from ofenet_exp.interfaces import Inherited, Metrics, NotNegative, Rate, Setup, Several, Size
 from ofenet_exp.nets.team import TeamExtractor, mean_metrics

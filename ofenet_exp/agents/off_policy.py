@@ -1,6 +1,5 @@
 """The base of the agents that learn from a replay buffer."""
 
-import numpy as np
 import torch
 
 from ofenet_exp.agents.realign import Readers, readers_realigned
@@ -35,10 +34,6 @@ class OffPolicy(Agent):
         """It holds raw observations, and its batches are normalised by the statistics of the moment."""
         self.normalizes = self.policy.normalizer is not None
         self.buffer = ReplayBuffer(setup, size, self.policy.inputs if self.normalizes else None)
-
-    def inputs(self, obs: np.ndarray) -> np.ndarray:
-        """What the extractor sees, for a backend that acts in NumPy."""
-        return self.policy.inputs(torch.from_numpy(obs)).numpy() if self.normalizes else obs
 
     def observe(self, transition: Transition) -> None:
         self.buffer.add(transition)

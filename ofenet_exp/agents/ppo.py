@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Several, Size
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Batch, Extractor
-from ofenet_exp.nets.ensemble import CriticEnsemble
+from ofenet_exp.nets.ensemble import CriticEnsemble, Members
 
 Layer = tuple[Tensor, Tensor]  # its weight and its bias
 Readers = tuple[Sequence[nn.Module], Sequence[nn.Module]]  # the networks that read `z`, and `z_sa`
@@ -23,9 +23,11 @@ def rows_to_fit(features: int) -> int:
 
 
 def first_layers(networks: Sequence[nn.Module]) -> list[Layer]:
-    """A subclass's network that begins with anything but a linear layer has none."""
+    """A network that begins with anything but a linear layer has none."""
     layers = []
-    for network in networks:
+    for network in (
+        each for whole in networks for each in (whole if isinstance(whole, Members) else [whole])
+    ):
         first = next(part for part in network.modules() if not list(part.children()))
         if isinstance(network, CriticEnsemble):
             layers.append((network.weights[0].data, network.biases[0].data))
@@ -55,7 +57,7 @@ def realigned(features: Callable[[], Sequence[Tensor]], layers: Sequence[Sequenc
     with torch.no_grad():
         for old, new, readers in zip(before, features(), layers, strict=True):
             matrix, shift = correction(old, new)
-            for weight, bias in readers:
+            for weight, bias in (layer for layer in readers if layer[0].shape[-1] >= len(matrix)):
                 leading = weight[..., : len(matrix)]
                 bias += leading @ shift
                 leading += leading @ matrix.T

@@ -7,9 +7,9 @@ import torch
 from annotated_types import Ge, Gt
 from torch import Tensor
 
+from ofenet_exp.agents.feeding import train_extractor, value_features, value_parameters
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.realign import Readers
-from ofenet_exp.agents.shared import train_extractor, value_features, value_parameters
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,

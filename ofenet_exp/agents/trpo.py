@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.distributions import kl_divergence
 
+from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
-from ofenet_exp.agents.shared import value_parameters
 from ofenet_exp.interfaces import (
     BatchSize,
     Extractor,

@@ -1,15 +1,14 @@
-"""What a backend is asked to build, and what its agents have in common."""
+"""What a backend is asked to build."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
 
-from ofenet_exp.interfaces import Agent, Extractor, Settings, Setup, Spaces
-from ofenet_exp.modes import settled
+from ofenet_exp.backends.precision import halve_hidden_products
+from ofenet_exp.interfaces import Agent, Settings, Setup, Spaces
+from ofenet_exp.interfaces.modes import settled
 from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.nets.team import build_extractor
 
@@ -34,42 +33,19 @@ class Blueprint:
     num_envs: int
     max_transitions: int
     graphed: bool = False
+    halved: bool = False  # whether the operands of hidden products are bfloat16
 
     @property
     def is_built_in(self) -> bool:
         return self.agent.is_built_in and self.extractor.is_built_in
 
-    def build(
-        self,
-        agent: Callable[..., Agent] | None = None,
-        extractor: Callable[..., Extractor] | None = None,
-        optimizer: type[Optimizer] = Optimizer,
-    ) -> Agent:
-        """The agent on autograd, unless a backend gives its own subclasses.
-
-        Weights are drawn on the CPU, so that a seed starts from the same ones on every device.
-        """
+    def build(self, optimizer: type[Optimizer] = Optimizer) -> Agent:
+        """Weights are drawn on the CPU, so that a seed starts from the same ones on every device."""
         optimizers = functools.partial(optimizer, *self.optim)
         sizes = (self.num_envs, self.max_transitions)
         setup = Setup(self.spaces, optimizers, self.device, *sizes, self.graphed, self.is_built_in)
-        features = settled(build_extractor(extractor or self.extractor.kind, setup, self.extractor.settings))
-        return (agent or self.agent.kind)(setup, features, **self.agent.settings).to(self.device)
-
-
-class WithScratch(nn.Module):
-    """The attributes that `allocate` sets hold addresses in memory, so a copy allocates its own."""
-
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        self._own_attributes = {*vars(self), "_own_attributes"}
-        self.allocate()
-
-    def allocate(self) -> None:
-        raise NotImplementedError
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in self._own_attributes}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self.allocate()
+        features = settled(build_extractor(self.extractor.kind, setup, self.extractor.settings))
+        agent = self.agent.kind(setup, features, **self.agent.settings).to(self.device)
+        if self.halved:
+            halve_hidden_products(agent)
+        return agent

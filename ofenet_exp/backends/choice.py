@@ -1,10 +1,12 @@
-"""Which backend builds an agent. Each says what it supports, and autograd takes the rest."""
+"""Which backend builds an agent: a graph on a GPU, fast forms on a CPU, or autograd alone."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ofenet_exp.backends.blueprint import Blueprint
-from ofenet_exp.backends.cpu import native, tuned
+from ofenet_exp.backends.cpu import native
+from ofenet_exp.backends.cpu.descent import KernelOptimizer
+from ofenet_exp.backends.cpu.tuned import tune
 from ofenet_exp.backends.cuda import gpu, steps
 from ofenet_exp.interfaces import Agent
 
@@ -22,9 +24,12 @@ def build_agent(blueprint: Blueprint, backend: str, warn: Callable[[str], None])
         return _on_gpu(blueprint, card, backend == GRAPHED, warn)
     if backend == GRAPHED:
         warn("backend=cuda_graph needs a GPU; it is not used here.")
-    if backend != "autograd" and tuned.supports(blueprint):
-        return Built(tuned.build(blueprint), "tuned" if native.library() else native.WITHOUT_KERNELS)
-    return Built(blueprint.build(), "autograd")
+    if backend == "autograd" or blueprint.device.type != "cpu":
+        return Built(blueprint.build(), "autograd")
+    if not native.library():
+        return Built(blueprint.build(), native.WITHOUT_KERNELS)
+    tune(agent := blueprint.build(KernelOptimizer))
+    return Built(agent, "tuned")
 
 
 def _on_gpu(blueprint: Blueprint, card: gpu.Gpu, required: bool, warn: Callable[[str], None]) -> Built:

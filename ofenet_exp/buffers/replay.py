@@ -13,7 +13,7 @@ from ofenet_exp.buffers.frames import Frames, FramesOnDevice
 from ofenet_exp.buffers.ring import Ring
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Batch, Setup, Spaces, Transition
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 
 _REWARD, _TERMINATED, _FIRST = -3, -2, -1
 _SPARE_DRAWS = 8
@@ -129,6 +129,8 @@ class ReplayBuffer(Ring):
 
     def gather(self, numbers: Tensor, gamma: float = 1.0, n_step: int = 1) -> Batch:
         """Returns stop early at an episode's end and at the newest transition."""
+        if n_step == 1 and self.device.type == "cpu" and not (self._frames or self.counts_on_device):
+            return self._normalized(self._single_steps(numbers.numpy(), gamma))
         rows, last = self.take(numbers), numbers
         obs, action, next_obs, _ = rows.split_with_sizes(self.widths, -1)
         reward, discount = rows[..., _REWARD], gamma * (1 - rows[..., _TERMINATED])
@@ -148,6 +150,20 @@ class ReplayBuffer(Ring):
         batch = Batch(obs, action, reward, next_obs, discount)
         if self._frames or self.table.device.type != self.device.type:
             batch = Batch(*(part.to(self.device).float() for part in batch))
+        return self._normalized(batch)
+
+    def _single_steps(self, numbers: np.ndarray, gamma: float) -> Batch:
+        """The usual case, and NumPy is quicker at so little."""
+        rows, (obs, action, *_) = self.table.numpy().take(numbers % self.capacity, 0), self.widths
+        parts = (
+            rows[..., :obs],
+            rows[..., obs : obs + action],
+            rows[..., _REWARD],
+            rows[..., obs + action : _REWARD],
+        )
+        return Batch(*map(torch.from_numpy, (*parts, np.asarray(gamma * (1 - rows[..., _TERMINATED])))))
+
+    def _normalized(self, batch: Batch) -> Batch:
         if self._normalize:
             return batch._replace(obs=self._normalize(batch.obs), next_obs=self._normalize(batch.next_obs))
         return batch

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ofenet_exp.buffers.recency import ages_by_recency
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 
 _FAR_ABOVE_ANY_COUNT = 2**62
 

@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import launchers, scheduler, submissions
+from ofenet_exp.launchers.slurm import scheduler, submissions
+from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import ACTIVE, UNFINISHED, Run, find_runs
 from ofenet_exp.text import counted
 

@@ -15,8 +15,8 @@ import torch
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.launchers import allocation, gpu_support
 from ofenet_exp.launchers.machine import Machine
+from ofenet_exp.launchers.slurm import scheduler
 from ofenet_exp.launchers.slurm.batch import array_limit, longest_minutes, submit_limit
-from ofenet_exp.runs import scheduler
 from ofenet_exp.text import counted, printable, size
 from ofenet_exp.tracking.settings import NO_LOGIN
 

@@ -55,8 +55,14 @@ class Display(Watcher):
         self._names = self._names or tables.arm_names({run: run.recorded_status() for run in self._runs})
         return self._names
 
+    def _say_which_parts_are_fast(self, status: Status) -> None:
+        if parts := status.get("parts"):
+            fast, slow = (printable(", ".join(parts[kind])) or "none" for kind in ("fast", "autograd"))
+            self.say(f"Fast parts: {fast}. By autograd: {slow}.", once=True)
+
     def ended(self, run: Run, status: Status) -> None:
         names = self._arm_names()
+        self._say_which_parts_are_fast(status)
         if status["state"] == "finished":
             self.say(f"{tables.run_name(run, names)} finished: return {status['return']:,.1f}")
         elif status["state"] == "interrupted":
@@ -71,6 +77,8 @@ class Display(Watcher):
             return
         statuses = {run: read(run) for run in self._runs}
         running = [(run, status) for run, status in statuses.items() if status["state"] == "running"]
+        for _, status in running:
+            self._say_which_parts_are_fast(status)
         rows = [tables.run_row(run, status, self._arm_names()) for run, status in running]
         if self._live:
             text = f"{table(tables.RUN_HEADER, rows)}\n{tables.count_states(statuses)}"

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ofenet_exp.commands import search_summary, tables
-from ofenet_exp.runs import launchers, submissions
+from ofenet_exp.launchers.slurm import submissions
+from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import Run, Status, find_runs, stalled_seconds
 from ofenet_exp.runs.search_record import read_record, results_among
 from ofenet_exp.text import counted, printable, table

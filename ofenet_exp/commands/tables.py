@@ -5,7 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from ofenet_exp.runs import submissions
+from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs.arms import members, sampled_configs
 from ofenet_exp.runs.code_versions import differences, edited_since
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds

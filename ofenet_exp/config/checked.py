@@ -9,8 +9,8 @@ from typing import Any
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.envs.task import Task
 from ofenet_exp.interfaces import Spaces
+from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config
-from ofenet_exp.teams import extractors_spaces
 from ofenet_exp.text import size
 
 MOST_BYTES = 4 * 10**12

@@ -23,15 +23,16 @@ from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.pairing import Pairing, choose_class_for_several_agents
+from ofenet_exp.config.parts import check_parts
 from ofenet_exp.config.recipe import general_values
 from ofenet_exp.config.schema import OPTIMIZER_TYPES
 from ofenet_exp.config.widen import count_parameters, matching_widths
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
+from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import GROUPS, flatten
 from ofenet_exp.runs.older_runs import with_present_paths
-from ofenet_exp.teams import extractors_spaces
 from ofenet_exp.training import pretrained
 from ofenet_exp.training.assemble import blueprint_of, never_learns, part_of
 from ofenet_exp.training.policy_file import policy_path, read_policy_of
@@ -85,6 +86,8 @@ class Checker:
         spaces = (
             self._pairing.check(config, extractor, run) if {"id", "kwargs"} <= set(config["env"]) else None
         )
+        if "agent" in sound and not check_parts(class_of("agent", config), config["agent"], run):
+            sound.remove("agent")
         for name in ("agent", "extractor"):
             if spaces and name in sound:
                 _check_and_resolve(name, config, spaces, run)

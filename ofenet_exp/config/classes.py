@@ -100,6 +100,8 @@ def inherited_values(config: Config) -> dict[str, dict[str, Any]]:
     for group in ("agent", "extractor", "optim"):
         older = older_values(*map(python_name, class_of(group, config).__mro__))
         values[group] = {
-            key: older[key] for key in older if key in section_signature(group, config[group]).types
+            key: older[key]
+            for key in older
+            if key in {*section_signature(group, config[group]).types, *config[group]}
         }
     return values

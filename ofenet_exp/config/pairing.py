@@ -14,9 +14,9 @@ from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.trial import Trial, try_task
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
+from ofenet_exp.interfaces.teams import TeamSpaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.identity import show
-from ofenet_exp.teams import TeamSpaces
 
 
 class LeftOut(UsageError):

@@ -80,7 +80,7 @@ def show_config(source: ConfigSource, words: list[str], resolve: bool, package: 
         group, _, name = key.partition(".")
         if name in composer.keys_of_any_choice(group):
             dotted_keys.delete(settings, key)
-        elif not key.startswith(("env.kwargs.", "env.eval_kwargs.", "optim.")):
+        elif not key.startswith(("env.kwargs.", "env.eval_kwargs.", "optim.")) and "_options." not in key:
             remedies = {
                 "env": f", or give the task itself env.kwargs.{name}=...",
                 key: f", or add it with +{key}=...",

@@ -45,6 +45,7 @@ class TopLevel:
     device: Annotated[str, AfterValidator(_device)] = "auto"
     threads: Annotated[Size, Le(1024)] = 1
     backend: Literal["auto", "autograd", "cuda_graph"] = "auto"
+    precision: Literal["float32", "bfloat16"] = "float32"
     deterministic: bool = True
     tf32: bool = False
     dry_run: bool = False

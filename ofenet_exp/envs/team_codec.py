@@ -11,7 +11,7 @@ from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import Observations, describe_observations
 from ofenet_exp.envs.parallel import Moment, MomentSpace, mask_of
 from ofenet_exp.errors import Diverged, UsageError
-from ofenet_exp.teams import BESIDE_OBS, Group, TeamSpaces
+from ofenet_exp.interfaces.teams import BESIDE_OBS, Group, TeamSpaces
 
 
 class _Seat(NamedTuple):

@@ -1,4 +1,4 @@
-"""OFENet's branch, and the two that its paper compares it with. All three reach the same widths."""
+"""OFENet's branch, and the two that its paper compares it with. Each joins its inputs."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -18,7 +18,8 @@ class DenseBranch(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(make_layer(width, widths.step) for width in widths[:-1])
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor:
+        x = torch.cat(inputs, dim=-1)
         for layer in self.layers:
             x = torch.cat([x, layer(x)], dim=-1)
         return x
@@ -28,6 +29,9 @@ class MLPBranch(nn.Sequential):
     def __init__(self, widths: range, make_layer: MakeLayer) -> None:
         super().__init__(*(make_layer(inputs, outputs) for inputs, outputs in pairwise(widths)))
 
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return super().forward(torch.cat(inputs, dim=-1))
+
 
 class ResidualBranch(nn.Module):
     """A shortcut, padded with zeros, passes each pair of layers and joins before the second activation."""
@@ -36,8 +40,8 @@ class ResidualBranch(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(make_layer(inputs, outputs) for inputs, outputs in pairwise(widths))
 
-    def forward(self, x: Tensor) -> Tensor:
-        shortcut = x
+    def forward(self, *inputs: Tensor) -> Tensor:
+        x = shortcut = torch.cat(inputs, dim=-1)
         for number, layer in enumerate(self.layers, start=1):
             linear, norm, activation = layer.children()
             x = norm(linear(x))

@@ -2,17 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-import torch
 import torch.nn.functional as F
 from annotated_types import Le
 from torch import Tensor, nn
 
 from ofenet_exp.extractors.branches import DenseBranch, MLPBranch, ResidualBranch
+from ofenet_exp.extractors.predictive import Predictive
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
     Count,
-    Extractor,
     Many,
     Metrics,
     Rate,
@@ -22,6 +21,7 @@ from ofenet_exp.interfaces import (
     Size,
     Spaces,
 )
+from ofenet_exp.interfaces.modes import in_mode
 from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.mlp import linear
 
@@ -29,8 +29,9 @@ _ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU}
 _BRANCHES = {"dense": DenseBranch, "mlp": MLPBranch, "resnet": ResidualBranch}
 
 
-class OFENet(Extractor):
+class OFENet(Predictive):
     graph_safe = True
+    replayed = ("update",)
 
     def __init__(
         self,
@@ -105,10 +106,11 @@ class OFENet(Extractor):
         return self.state_branch(obs)
 
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor:
-        return self.action_branch(torch.cat([z, action], dim=-1))
+        return self.action_branch(z, action)
 
     def update(self, batch: Batch) -> Metrics:
-        prediction = self.head(self.encode_to_learn(batch.obs, batch.action))
-        loss = F.mse_loss(prediction, batch.next_obs[:, : self.target_dim])
-        self.optimizer.minimize(loss)
-        return {"loss/aux": loss.detach()}
+        with in_mode(self, training=True):
+            z_sa = self.encode_action(self.encode(batch.obs), batch.action)
+            return self.descend(
+                F.mse_loss(self.head(z_sa), batch.next_obs[:, : self.target_dim]), batch, z_sa
+            )

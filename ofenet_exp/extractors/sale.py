@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ofenet_exp.extractors.predictive import Predictive
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
     Count,
-    Extractor,
     Many,
     Metrics,
     Rate,
@@ -18,7 +18,8 @@ from ofenet_exp.interfaces import (
     Spaces,
     Tally,
 )
-from ofenet_exp.nets.embedded import average_l1_norm, plain_mlp
+from ofenet_exp.interfaces.modes import in_mode
+from ofenet_exp.nets.embedded import AverageNorm, plain_mlp
 from ofenet_exp.nets.footprint import mlp_bytes
 from ofenet_exp.nets.targets import follow, frozen_copy
 
@@ -30,10 +31,11 @@ class Encoder(nn.Module):
         super().__init__()
         self._sizes = [spaces.obs_size, width]
         self.f = plain_mlp([spaces.obs_size, width, width, width], nn.ELU)
+        self.norm = AverageNorm()
         self.g = plain_mlp([width + spaces.action_size, width, width, width], nn.ELU)
 
     def of_state(self, obs: Tensor) -> Tensor:
-        return average_l1_norm(self.f(obs))
+        return self.norm(self.f(obs))
 
     def of_action(self, z: Tensor, action: Tensor) -> Tensor:
         return self.g(torch.cat([z, action], -1))
@@ -46,10 +48,11 @@ class Encoder(nn.Module):
         return torch.cat([obs, action, z, self.of_action(z, action)], -1)
 
 
-class SALE(Extractor):
+class SALE(Predictive):
     """The live encoder learns. Agents read a fixed copy, which is renewed every `fixed_for` updates."""
 
     graph_safe = True
+    replayed = ("fit",)
     holds_still = True
     updates_per_step = 1
     transfer_must_match = ()
@@ -84,20 +87,20 @@ class SALE(Extractor):
     def encode_action(self, z: Tensor, action: Tensor) -> Tensor:
         return self.fixed_encoder.encode_action(z, action)
 
-    def fit(self, batch: Batch) -> Tensor | float:
+    def fit(self, batch: Batch) -> Metrics:
         with torch.no_grad():
             next_z = self.live.of_state(batch.next_obs)
-        loss = F.mse_loss(self.live.of_action(self.live.of_state(batch.obs), batch.action), next_z)
-        self.optimizer.minimize(loss)
-        return loss.detach()
+        predicted = self.live.of_action(z := self.live.of_state(batch.obs), batch.action)
+        with in_mode(self, training=True):
+            return self.descend(F.mse_loss(predicted, next_z), batch, batch.obs, batch.action, z, predicted)
 
     def is_about_to_move(self) -> bool:
         """Pretraining ends with a renewal, so the later ones fall with those of TD7's targets."""
         return self.updates.is_multiple_of(self.fixed_for, offset=1 - self.pretrain_steps)
 
     def update(self, batch: Batch) -> Metrics:
-        loss, renews = self.fit(batch), self.is_about_to_move()
+        metrics, renews = self.fit(batch), self.is_about_to_move()
         self.updates.tick()
         if renews:
             follow(self.fixed_encoder, self.live, 1.0)
-        return {"loss/aux": loss}
+        return metrics

@@ -12,8 +12,9 @@ from ofenet_exp.nets.normalizer import NormalizingPolicy
 LEAST_AVERAGE = 1e-8
 
 
-def average_l1_norm(x: Tensor) -> Tensor:
-    return x / x.abs().mean(-1, keepdim=True).clamp(min=LEAST_AVERAGE)
+class AverageNorm(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x / x.abs().mean(-1, keepdim=True).clamp(min=LEAST_AVERAGE)
 
 
 def plain_mlp(widths: Sequence[int], activation: type[nn.Module]) -> nn.Sequential:
@@ -30,12 +31,12 @@ class BesideEmbedding(nn.Module):
     ) -> None:
         super().__init__()
         self._sizes = [inputs - embedded, embedded]
-        self.first = nn.Linear(inputs - embedded, hidden[0])
+        self.first, self.norm = nn.Linear(inputs - embedded, hidden[0]), AverageNorm()
         self.rest = plain_mlp([hidden[0] + embedded, *hidden, outputs], activation)
 
     def forward(self, x: Tensor) -> Tensor:
         raw, embedding = x.split(self._sizes, -1)
-        return self.rest(torch.cat([average_l1_norm(self.first(raw)), embedding], -1))
+        return self.rest(torch.cat([self.norm(self.first(raw)), embedding], -1))
 
 
 class EmbeddedPolicy(NormalizingPolicy):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Extractor
 from ofenet_exp.nets.gaussian import SquashedGaussian
-from ofenet_exp.nets.mlp import mlp
+from ofenet_exp.nets.mlp import mlp, quiet_mlp
 from ofenet_exp.nets.normalizer import NormalizingPolicy
 
 _TINY = 1e-30
@@ -64,8 +64,8 @@ class Actor(nn.Module):
     def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, stochastic: bool) -> None:
         super().__init__()
         self.outputs = outputs
-        self.gaussian = SquashedGaussian(inputs, hidden, outputs) if stochastic else None
-        self.net = None if stochastic else mlp(inputs, hidden, outputs, small_output=True)
+        self.gaussian = SquashedGaussian(mlp(inputs, hidden, 2 * outputs)) if stochastic else None
+        self.net = None if stochastic else quiet_mlp(inputs, hidden, outputs)
 
     def forward(self, z: Tensor, goal: Tensor) -> Tensor:
         x = torch.cat([z, goal], -1)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ofenet_exp.nets.mlp import linear, mlp
+from ofenet_exp.nets.mlp import linear, mlp, quiet_mlp
 
 InterpolatorName = Literal["kernel", "neural_process", "attentive", "mlp"]
 Context = tuple[Tensor, ...]
@@ -47,7 +47,7 @@ class Plain(Interpolator):
 
     def __init__(self, inputs: int, hidden: Sequence[int], action_size: int) -> None:
         super().__init__()
-        self.net = mlp(inputs, hidden, action_size, small_output=True)
+        self.net = quiet_mlp(inputs, hidden, action_size)
 
     def forward(self, states: Tensor, context: Context, noise: Tensor | float) -> Tensor:
         return self.net(states)
@@ -84,7 +84,7 @@ class NeuralProcess(Interpolator):
         self.encoder = mlp(inputs + action_size, [_SUMMARY_SIZE], _SUMMARY_SIZE)
         self.latent_encoder = mlp(inputs + action_size, [_SUMMARY_SIZE], _SUMMARY_SIZE)
         self.latent_head = linear(_SUMMARY_SIZE, 2 * LATENT_SIZE)
-        self.decoder = mlp(inputs + LATENT_SIZE + _SUMMARY_SIZE, hidden, 2 * action_size, small_output=True)
+        self.decoder = quiet_mlp(inputs + LATENT_SIZE + _SUMMARY_SIZE, hidden, 2 * action_size)
 
     def latent(self, pairs: Pairs) -> Normal:
         mean, spread = self.latent_head(self.latent_encoder(torch.cat(pairs, 1)).mean(0)).chunk(2)

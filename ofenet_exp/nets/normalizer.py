@@ -15,7 +15,7 @@ _FLOOR, _LEAST_SHARE = 1e-30, 1e-6
 
 
 class Normalizer(nn.Module):
-    """Until its first `update`, it only clips."""
+    """Until its first `update`, it only clips. In float32, a millionth row would move nothing."""
 
     mean: Tensor
     variance: Tensor
@@ -26,22 +26,22 @@ class Normalizer(nn.Module):
         """`older_floor` is that of the runs whose files hold none."""
         super().__init__()
         add_later_buffer(self, "floor", torch.tensor(_FLOOR), torch.tensor(older_floor))
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(0))
 
     def update(self, rows: Tensor) -> None:
-        self.count += len(rows)
-        share, shift = len(rows) / self.count, rows.mean(0) - self.mean
+        self.count += len(rows := rows.double())
+        share, shift = len(rows) / self.count.double(), rows.mean(0) - self.mean
         self.mean += share * shift
         self.variance.lerp_(rows.var(0, correction=0), share).add_(share * (1 - share) * shift.square())
         self.variance.clamp_(min=(_LEAST_SHARE * self.mean).square())
 
     def scale(self, x: Tensor) -> Tensor:
-        return (x * (self.variance + self.floor).rsqrt()).clamp(-_LIMIT, _LIMIT)
+        return (x * (self.variance.float() + self.floor).rsqrt()).clamp(-_LIMIT, _LIMIT)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.scale(x - self.mean)
+        return self.scale(x - self.mean.float())
 
 
 def plain_entries(spaces: Spaces) -> tuple[int, int]:

@@ -32,7 +32,7 @@ class Optimizer:
 
     @property
     def engine(self) -> Any:
-        """Built on first use: torch's first optimiser takes seconds, and a flat one needs none."""
+        """Built on first use: torch's first optimiser takes seconds, and the kernel's step needs none."""
         if self._engine is None:
             on_gpu = self.parameters[0].is_cuda and self.kind in (torch.optim.Adam, torch.optim.AdamW)
             defaults = {"fused": True} if on_gpu else {}
@@ -43,6 +43,9 @@ class Optimizer:
         for parameter in self.parameters:
             parameter.grad = None
         loss.backward(inputs=self.parameters)
+        self._step(max_norm, lr_share)
+
+    def _step(self, max_norm: float | None, lr_share: Tensor | float) -> None:
         if max_norm:
             nn.utils.clip_grad_norm_(self.parameters, max_norm)
         # Without a share, an optimiser may be adapting its own rate.

@@ -44,8 +44,8 @@ class QNetwork(nn.Module):
         elu: bool = False,
     ) -> None:
         super().__init__()
-        self._shape, widths = (action_size, outputs), [inputs, *hidden]
-        self._last_activation = F.elu if elu else F.relu
+        self.shape, widths = (action_size, outputs), [inputs, *hidden]
+        self.elu = elu
 
         def layers(widths: Sequence[int]) -> nn.ModuleList:
             return nn.ModuleList((NoisyLinear if noisy else nn.Linear)(*pair) for pair in pairwise(widths))
@@ -64,11 +64,11 @@ class QNetwork(nn.Module):
 
         def stream(layers: nn.ModuleList) -> Tensor:
             hidden, output = layers
-            return apply(output, self._last_activation(apply(hidden, z), inplace=True))
+            return apply(output, (F.elu if self.elu else F.relu)(apply(hidden, z), inplace=True))
 
         for layer in self.trunk:
             z = apply(layer, z).relu_()
-        advantage = stream(self.advantage).unflatten(-1, self._shape)
+        advantage = stream(self.advantage).unflatten(-1, self.shape)
         if not self.value:
             return advantage
         return stream(self.value)[:, None] + advantage - advantage.mean(1, keepdim=True)

@@ -7,9 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ofenet_exp.interfaces import Extractor
-from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
-
 MOMENTUM, EPS = 0.01, 1e-3
 MOST_SCALE, MOST_SHIFT = 3.0, 5.0
 PLAIN_PASSES = 100_000
@@ -43,16 +40,8 @@ class BatchRenorm(nn.Module):
 
 
 def renormed_mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
-    """Every linear layer reads a normalised input. It is in eval mode."""
+    """Every linear layer reads a normalised input."""
     layers: list[nn.Module] = []
     for fan_in, fan_out in pairwise([inputs, *hidden, outputs]):
         layers += [BatchRenorm(fan_in), nn.Linear(fan_in, fan_out), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers[:-1]).eval()
-
-
-class RenormedPolicy(SquashedGaussianPolicy):
-    def __init__(
-        self, extractor: Extractor, hidden: Sequence[int], action_size: int, normalized: Sequence[int] = ()
-    ) -> None:
-        super().__init__(extractor, hidden, action_size, normalized)
-        self.actor.net = renormed_mlp(extractor.state_size, hidden, 2 * action_size)
+    return nn.Sequential(*layers[:-1])

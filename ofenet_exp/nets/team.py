@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.interfaces import Batch, Extractor, Metrics, Optimizer, Policy, Settings, Setup
-from ofenet_exp.modes import settled
+from ofenet_exp.interfaces.modes import settled
+from ofenet_exp.interfaces.teams import TeamSpaces, as_vectors
 from ofenet_exp.nets.mlp import tanh_mlp
 from ofenet_exp.nets.normalizer import Normalizer
 from ofenet_exp.nets.stochastic import StochasticPolicy
-from ofenet_exp.teams import TeamSpaces, as_vectors
 
 _SCHEDULE = ("batch_size", "pretrain_steps", "updates_per_step", "sequence_length", "trained_by_agent")
 

@@ -11,7 +11,7 @@ import safetensors
 from torch import Tensor
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import arm_hash
 from ofenet_exp.runs.integrity import hash_in

@@ -12,7 +12,8 @@ from typing import Any
 import yaml
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.runs import integrity, launchers, older_runs, run_lock, submissions
+from ofenet_exp.launchers.slurm import submissions
+from ofenet_exp.runs import integrity, launchers, older_runs, run_lock
 from ofenet_exp.runs.edits import Edits
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.integrity import SEED_FOLDER, State

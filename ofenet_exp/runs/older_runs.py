@@ -9,6 +9,7 @@ from typing import Any
 _AGENTS = "ofenet_exp.agents."
 _Q_LEARNERS = ("dqn.DQN", "c51.C51", "qrdqn.QRDQN")
 _ACTOR_CRITICS = ("redq.REDQ", "td3.TD3", "crossq.CrossQ")
+_SOFT = ("redq.REDQ", "crossq.CrossQ")
 _OFF_POLICY = ("redq.REDQ", "td3.TD3", "sql.SoftQ", *_Q_LEARNERS)
 _ON_POLICY = ("on_policy.OnPolicy", "ppo.PPO", "a2c.A2C", "a3c.A3C", "trpo.TRPO", "imel.IMeL")
 _TEAMS = ("team.Team", "mappo.IndependentPPO", "mappo.MAPPO", "maac.MAAC")
@@ -16,6 +17,10 @@ _TEAMS = ("team.Team", "mappo.IndependentPPO", "mappo.MAPPO", "maac.MAAC")
 
 def _agents(classes: Iterable[str], key: str, value: Any) -> list[tuple[str, str, Any]]:
     return [(_AGENTS + name, key, value) for name in classes]
+
+
+def _all_of(classes: Iterable[str], **values: Any) -> list[tuple[str, str, Any]]:
+    return [row for key, value in values.items() for row in _agents(classes, key, value)]
 
 
 # The class or section, the key that was added to it, and the value that older runs had. "" is the top level.
@@ -48,6 +53,20 @@ ADDED_KEYS: list[tuple[str, str, Any]] = [
     *_agents(_ACTOR_CRITICS, "reset_every", None),
     *_agents(_ACTOR_CRITICS, "recency", None),
     ("torch.optim.Adam", "decoupled_weight_decay", False),  # older releases of torch lack it
+    *_all_of(_ACTOR_CRITICS, head="scalar", target_value="min", normalize_rewards="none", project="none"),
+    *_all_of(_ACTOR_CRITICS, decay_steps=None, decay="linear", final_lr_share=0.02),
+    *_all_of(_ACTOR_CRITICS[:2], actor="mlp", critic="mlp", critic_hidden=None, target="copy", beta1=None),
+    *_all_of(_ACTOR_CRITICS[1:], utd=1, n_target_critics=None, dropout=0.0, layer_norm=False),
+    *_all_of(_SOFT, actor_first=False, actor_statistics="own", min_log_std=-20.0, log_std_bound="clip"),
+    *_all_of(_SOFT, noise_steps=1, entropy_per_action=-1.0, entropy_in_target=True),
+    *_all_of(["redq.REDQ"], policy_delay=None, alpha_loss="log_alpha"),
+    *_all_of(["td3.TD3"], actor_value="first"),
+    *_all_of(
+        ["crossq.CrossQ"], actor="renormed", critic="renormed", target="joint", tau=0.005, realign=False
+    ),
+    *_all_of(["crossq.CrossQ"], n_critics=2, actor_value="min", learn_alpha=True, alpha_lr=None),
+    *_all_of(["crossq.CrossQ"], q_bias_episodes=0),
+    ("", "precision", "float32"),
 ]
 # Stored configs and users' YAML files name classes by these paths.
 MOVED_CLASSES = {

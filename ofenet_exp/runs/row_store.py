@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.files import write_atomically
 from ofenet_exp.runs.state_file import Damaged
 

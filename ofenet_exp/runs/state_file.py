@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 
 _LABEL = b'"checksum":"'

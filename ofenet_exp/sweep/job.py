@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
+from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.launchers.slurm.job import main
-from ofenet_exp.runs import submissions
 from ofenet_exp.runs.folder import ACTIVE, Run
 from ofenet_exp.runs.search_record import read_record
 

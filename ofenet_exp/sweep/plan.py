@@ -11,7 +11,8 @@ from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.request import Request
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
-from ofenet_exp.runs import launch_code, submissions, user_modules
+from ofenet_exp.launchers.slurm import submissions
+from ofenet_exp.runs import launch_code, user_modules
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Config, Run, Status
 from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_settings, flatten, show

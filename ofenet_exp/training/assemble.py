@@ -22,7 +22,10 @@ def part_of(section: Mapping[str, Any]) -> Part:
 
 def blueprint_of(config: Config, spaces: Spaces, device: torch.device, max_transitions: int = 1) -> Blueprint:
     agent, extractor, optim = (part_of(config[group]) for group in ("agent", "extractor", "optim"))
-    return Blueprint(agent, extractor, optim, spaces, device, config["env"]["num_envs"], max_transitions)
+    sizes = config["env"]["num_envs"], max_transitions
+    return Blueprint(
+        agent, extractor, optim, spaces, device, *sizes, halved=config["precision"] == "bfloat16"
+    )
 
 
 def choose_device(name: str) -> torch.device:

@@ -7,7 +7,7 @@ import numpy as np
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Agent
-from ofenet_exp.modes import in_mode
+from ofenet_exp.interfaces.modes import in_mode
 
 
 def checked_actions(

@@ -24,14 +24,14 @@ from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import OptimizerFactory, Policy, Setup
+from ofenet_exp.nets.choices import NETWORKS
 from ofenet_exp.nets.deterministic import DeterministicPolicy
 from ofenet_exp.nets.embedded import EmbeddedPolicy
-from ofenet_exp.nets.gaussian import SquashedGaussianPolicy
+from ofenet_exp.nets.gaussian import RenormedPolicy, SquashedGaussianPolicy
 from ofenet_exp.nets.hierarchy import HierarchicalPolicy
 from ofenet_exp.nets.memory import MemoryPolicy
 from ofenet_exp.nets.normalizer import NormalizingPolicy
 from ofenet_exp.nets.q_network import GreedyPolicy
-from ofenet_exp.nets.renorm import RenormedPolicy
 from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.nets.team import TeamPolicy, build_extractor
@@ -77,6 +77,13 @@ def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
     return [kinds[name] for name in names]
 
 
+def _users_network(policy: str, arguments: Mapping[str, Any]) -> list[str]:
+    """The class that a built-in policy names as its actor, unless that is built in too."""
+    takes_one = policy in map(python_name, (SquashedGaussianPolicy, DeterministicPolicy))
+    name = arguments.get("network", "mlp")
+    return [name] if takes_one and name not in NETWORKS.built_in else []
+
+
 class SavedPolicy:
     """Maps one raw observation to an action in the environment's own units.
 
@@ -88,13 +95,15 @@ class SavedPolicy:
         self.codec = described_codec(description["spaces"])
         self._seen: np.ndarray | None = None
         parts = (description["extractor"], description["policy"])
-        extractor, policy = _find_classes([part["class"] for part in parts], allow)
+        arguments, own = dict(parts[1]["arguments"]), _users_network(parts[1]["class"], parts[1]["arguments"])
+        extractor, policy, *networks = _find_classes([*(part["class"] for part in parts), *own], allow)
+        arguments |= {"network": networks[0]} if networks else {}
         no_optimizer = cast(OptimizerFactory, lambda *arguments, **options: None)
         # Building draws weights, and the caller's seed must hold.
         with _BUILDING, torch.random.fork_rng(devices=[]):
             setup = Setup(self.codec.spaces, no_optimizer, torch.device("cpu"))
             features = build_extractor(extractor, setup, parts[0]["arguments"])
-            self.network: Policy = policy(features, **parts[1]["arguments"]).eval()
+            self.network: Policy = policy(features, **arguments).eval()
         self._begins_episode, self._plain = True, PlainState(self.network, of_a_policy=True)
         self._plain_state: dict[str, Tensor] = {}
 
@@ -207,9 +216,10 @@ def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
         "extractor": {"class": stored_name(extractor), "arguments": settings},
         "policy": {"class": stored_name(type(live)), "arguments": live.arguments},
     }
+    own = _users_network(stored_name(type(live)), live.arguments)
     if config["train"].get("eval_actions") == "sampled":
         description["eval_actions"] = "sampled"
-    return SavedPolicy(description, allow=(type(live), extractor))
+    return SavedPolicy(description, allow=(type(live), extractor, *own))
 
 
 def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> SavedPolicy:

@@ -198,6 +198,7 @@ class Session:
         return {
             "step": self.step,
             "backend": self.trainer.backend,
+            "parts": self.trainer.parts,
             "phase": "evaluating" if phase == "done" else phase,
             "return": self._latest_return,
             "steps_per_s": self.trainer.num_envs / seconds if seconds else None,

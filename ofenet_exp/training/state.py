@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import nn
 
+from ofenet_exp.interfaces import Tally
 from ofenet_exp.training.attributes.kinds import has_state_dict
 from ofenet_exp.training.stored_names import load_weights, stored_key, stored_weights
 
@@ -31,4 +32,5 @@ def agent_state(agent: nn.Module) -> dict[str, Any]:
 def load_agent_state(agent: nn.Module, state: Mapping[str, Any]) -> None:
     load_weights(agent, state["weights"])
     for name, part in stateful_parts(agent).items():
-        part.load_state_dict(state["parts"][name])
+        if name in state["parts"] or not isinstance(part, Tally):  # REDQ's older checkpoints have none
+            part.load_state_dict(state["parts"][name])

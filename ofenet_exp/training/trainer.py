@@ -11,11 +11,12 @@ import numpy as np
 import torch
 
 from ofenet_exp.backends.choice import FELL_BACK, build_agent
+from ofenet_exp.backends.cpu.account import account_of
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
 from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces import Metrics, Transition
-from ofenet_exp.modes import in_mode
+from ofenet_exp.interfaces.modes import in_mode
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.metrics import ZERO_IF_ABSENT
@@ -97,6 +98,10 @@ class Trainer:
     @property
     def backend(self) -> str:
         return FELL_BACK if self._graphs and self._graphs.failed else self._backend
+
+    @property
+    def parts(self) -> dict[str, list[str]] | None:
+        return account_of(self.agent) if self._backend == "tuned" else None
 
     @property
     def time_limit(self) -> int | None:

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from parts import fill, make_agent, make_setup
 from torch import distributions, nn
 
-from ofenet_exp.agents.q_bias import normalised_q_bias
+from ofenet_exp.agents.actor_critic.q_bias import normalised_q_bias
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.nets.ensemble import CriticEnsemble
 from ofenet_exp.nets.gaussian import SquashedGaussian
+from ofenet_exp.nets.mlp import mlp
 
 
 def test_ofenet_has_the_known_size():
@@ -40,7 +41,7 @@ def test_an_ofenet_layer_by_hand():
 def test_log_probability_equals_torchs_transformed_normal():
     torch.manual_seed(0)
     actor, z, noise = (
-        SquashedGaussian(3, [8], 2).double(),
+        SquashedGaussian(mlp(3, [8], 4)).double(),
         torch.randn(5, 3).double(),
         torch.randn(5, 2).double(),
     )
@@ -95,11 +96,8 @@ def test_one_update_by_hand(actor_value, value):
     agent.policy.actor.net[-1].weight.data.zero_()
     one = np.ones((1, 3))
     agent.observe(Transition(one, one[:, :1], [1.5], one, [False], [True], [True]))
-    draws = agent.draw()
-    draws = draws._replace(
-        next_noise=0 * draws.next_noise, actor_noise=0 * draws.actor_noise, subsets=torch.tensor([[1, 3, 2]])
-    )
-    metrics = {name: float(tensor) for name, tensor in agent.learn(draws).items()}
+    agent.noise, agent.subsets = lambda rows: torch.zeros(rows, 1), lambda _: torch.tensor([[1, 3, 2]])
+    metrics = {name: float(tensor) for name, tensor in agent.update().items()}
 
     entropy = math.log(2 * math.pi) / 2
     target = 2.0 * 1.5 + 0.9 * (5.0 + 0.5 * entropy)
@@ -112,11 +110,13 @@ def test_one_update_by_hand(actor_value, value):
 def test_each_update_draws_its_own_batch_and_subset():
     agent = make_agent(n_critics=5, n_target_critics=3, utd=300)
     fill(agent, 50)
-    draws = agent.draw()
-    subsets = {frozenset(row) for row in draws.subsets.tolist()}
+    seen = []
+    agent.fit_critics = lambda *steps: seen.append(steps)
+    agent.update()
+    subsets = {frozenset(steps[-1].tolist()) for steps in seen}
     assert {len(subset) for subset in subsets} == {3}
     assert len(subsets) == math.comb(5, 3)
-    assert len(draws.batches.reward.unique(dim=0)) == 300
+    assert len(torch.stack([steps[0] for steps in seen]).unique(dim=0)) == 300
 
 
 @given(
@@ -152,7 +152,7 @@ def test_the_extractor_gets_one_step_transitions_under_n_step_returns():
     agent = make_agent(ofenet={"batch_size": 64}, n_step=3)
     fill(agent, 30)
     stored = agent.buffer.gather(torch.arange(30))
-    (batch,) = agent.draw().extractor_batches
+    batch = agent.extractor_batch()
     pairs = torch.cat([stored.obs, stored.next_obs], 1).tolist()
     assert all(pair in pairs for pair in torch.cat([batch.obs, batch.next_obs], 1).tolist())
 

@@ -43,14 +43,14 @@ def test_renorm_and_its_gradient_follow_the_formula_within_and_beyond_its_limits
 
 @pytest.fixture
 def agent():
-    fill(agent := make_agent(CrossQ, critic_hidden=[6], batch_size=8, reward_scale=2.0), 30)
+    fill(agent := make_agent(CrossQ, critic_hidden=[6], batch_size=8, reward_scale=2.0, alpha=0.3), 30)
     return agent
 
 
 def test_both_ends_of_a_step_pass_the_critics_as_one_batch_and_only_the_target_is_detached(agent):
     batch, twin = agent.buffer.sample(8, gamma=0.9), copy.deepcopy(agent)
     torch.manual_seed(1)
-    loss = agent.fit_critics(batch, torch.tensor(0.3))
+    loss = agent.learn(batch)["loss/critic"]
     torch.manual_seed(1)
     action, log_prob = twin.policy.actor.eval()(batch.next_obs, torch.randn(8, 2))
     both = torch.cat(

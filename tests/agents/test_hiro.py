@@ -8,7 +8,7 @@ import torch
 from parts import make_setup
 
 from ofenet_exp.agents.hiro import HIRO
-from ofenet_exp.agents.level import Steps
+from ofenet_exp.agents.hiro.level import Steps
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.interfaces import Transition
 

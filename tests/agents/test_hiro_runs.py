@@ -10,7 +10,7 @@ import torch
 from support import plan, tiny, train_here
 
 from ofenet_exp import load_policy
-from ofenet_exp.agents.hiro_settings import entries
+from ofenet_exp.agents.hiro.settings import entries
 from ofenet_exp.cli import main
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, derive_seed

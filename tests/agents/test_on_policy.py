@@ -10,8 +10,8 @@ from parts import interact, make_agent, make_setup
 from torch.distributions import kl_divergence
 
 from ofenet_exp.agents.a2c import A2C
-from ofenet_exp.agents.curiosity import Curiosity
 from ofenet_exp.agents.on_policy import Samples
+from ofenet_exp.agents.on_policy.curiosity import Curiosity
 from ofenet_exp.agents.ppo import PPO
 from ofenet_exp.agents.trpo import TRPO, conjugate_gradient
 from ofenet_exp.interfaces import Transition

@@ -64,7 +64,7 @@ def test_any_n_m_and_g(backend, n, m, g):
     agent.update()
     steps = [o.state_dict()["state"][0]["step"] for o in (agent.critic_optimizer, agent.actor_optimizer)]
     assert steps == [g, 1]
-    assert agent.draw().subsets.shape == (g, m)
+    assert [n if subset is None else len(subset) for subset in agent.subsets(g)] == [m] * g
 
 
 def test_redq_and_droq_maximise_the_mean_and_sac_the_minimum(tmp_path):

@@ -20,19 +20,17 @@ def one_transition(actions=1):
 
 @pytest.mark.parametrize(("smoothing", "next_action"), [(0.1, 0.9), (0.5, 1.0)])
 def test_td3s_target_is_the_lower_critic_at_the_smoothed_action(smoothing, next_action):
-    agent = make_agent(TD3, action_size=1)
+    agent = make_agent(TD3, action_size=1, batch_size=1)
     agent.target_actor[-1].bias.data[:] = math.atanh(0.8)
-    agent.targets.forward = lambda z_sa: torch.stack([4 * z_sa[:, -1], 2 * z_sa[:, -1]])
-    metrics = agent.learn(one_transition(), torch.tensor([[smoothing]]), actors_turn=False)
+    agent.targets.forward = lambda z_sa, _: torch.stack([4 * z_sa[:, -1], 2 * z_sa[:, -1]])
+    agent.noise = lambda rows: torch.tensor([[smoothing / 0.2]])
+    metrics = agent.learn(one_transition())
     assert metrics == {"loss/critic": pytest.approx((1 + 0.5 * 2 * next_action) ** 2)}
 
 
 def test_the_smoothing_noise_is_clipped():
-    agent, noises = make_agent(TD3, batch_size=5000), []
-    agent.learn = lambda batch, smoothing, actors_turn: noises.append(smoothing) or {}
-    fill(agent, 5)
-    agent.update()
-    assert (noises[0].abs().max(), noises[0].std().item()) == (0.5, pytest.approx(0.198, abs=0.005))
+    noise = make_agent(TD3).next_action(torch.zeros(5000, 3))[0].detach()  # the actor gives 0 there
+    assert (noise.abs().max(), noise.std().item()) == (0.5, pytest.approx(0.198, abs=0.005))
 
 
 def test_the_actor_and_the_targets_move_at_every_second_update():
@@ -55,11 +53,9 @@ def test_the_actor_and_the_targets_move_at_every_second_update():
 
 
 def test_the_first_critic_alone_judges_the_actor():
-    agent = make_agent(TD3, action_size=1, optimizer={"lr": 1e-9})
+    agent = make_agent(TD3, action_size=1, batch_size=1, policy_delay=1, optimizer={"lr": 1e-9})
     agent.critics.biases[-1].data = torch.tensor([[5.0], [-3.0]])
-    assert agent.learn(one_transition(), torch.zeros(1, 1), actors_turn=True)["loss/actor"] == pytest.approx(
-        -5
-    )
+    assert agent.learn(one_transition())["loss/actor"] == pytest.approx(-5)
 
 
 @pytest.mark.parametrize(("exploration", "correlation"), [("gaussian", 0.0), ("ou", 0.85)])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from parts import fill, make_blueprint
 from support import plan, tiny, train_here, weights
 
-from ofenet_exp.agents.assessment import Assessment
 from ofenet_exp.agents.td7 import TD7, _TanhThatLetsGo
+from ofenet_exp.agents.td7.assessment import Assessment
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.training.policy_file import read_policy
 
@@ -91,7 +91,7 @@ def test_the_losses_follow_the_paper(agent):
 
 def test_values_are_clipped_to_zero_and_then_to_the_targets_before_the_last_copy(agent, monkeypatch):
     rewards, fit = [], agent.fit_critics
-    monkeypatch.setattr(agent, "fit_critics", lambda batch: rewards.append(batch.reward) or fit(batch))
+    monkeypatch.setattr(agent, "fit_critics", lambda batch, z: rewards.append(batch.reward) or fit(batch))
     for update in range(5):
         assert agent.bounds.any() == (update >= 3)
         agent.update()
@@ -100,7 +100,7 @@ def test_values_are_clipped_to_zero_and_then_to_the_targets_before_the_last_copy
 
 def test_a_priority_is_the_larger_error_but_at_least_one_and_new_rows_get_the_highest(agent, monkeypatch):
     errors = torch.tensor([0.5, 32, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5])
-    monkeypatch.setattr(agent, "fit_critics", lambda batch: (0, errors))
+    monkeypatch.setattr(agent, "fit_critics", lambda batch, z: (0, errors))
     agent.update()
     fill(agent, 1)
     priorities = agent.priorities.state_dict()["slots"]

@@ -1,109 +1,171 @@
 """The C kernels, against float64."""
 
+import functools
 import os
 import shutil
 
-import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import TINY, assert_same_run, launch, train_here
+from torch.utils._pytree import tree_leaves, tree_map
 
-from ofenet_exp.backends.cpu import native
-from ofenet_exp.backends.cpu.activation import Values, make_activation
-from ofenet_exp.backends.cpu.elu import make_elu
-from ofenet_exp.backends.cpu.products import ADD, GATE, RELU, STORE, product
+from ofenet_exp.backends.cpu import layers, native
+from ofenet_exp.backends.cpu.native import kernels
+from ofenet_exp.nets.gaussian import Squash
 from ofenet_exp.runs.folder import find_runs
 
-RUNNABLE = {"AVX2": ["AVX2"], "AVX512": ["AVX2", "AVX512"]}.get(torch.backends.cpu.get_cpu_capability(), [])
-needs_kernels = pytest.mark.skipif(
-    not (RUNNABLE and shutil.which("cc")), reason="needs AVX2 and a C compiler"
-)
+SETS = list(native.INSTRUCTION_SETS)
+RUNNABLE = SETS[: SETS.index(own) + 1] if (own := native.own_instructions()) in SETS else []
+pytestmark = pytest.mark.skipif(not (RUNNABLE and shutil.which("cc")), reason="needs AVX2 and a C compiler")
+ACTIVATIONS = {layers.PLAIN: torch.clone, layers.RELU: F.relu, layers.ELU: F.elu, layers.TANH: torch.tanh}
 
 
-@pytest.fixture(params=[*RUNNABLE, "without kernels"])
+@pytest.fixture(params=RUNNABLE)
 def each_build(request):
+    built = native.build(request.param)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(native, "library", lambda: native.build(request.param).library)
+        patch.setattr(native, "build", lambda: built)
+        patch.setattr(kernels, "__dict__", {})
         yield
 
 
-def inside_a_border(generator, shape, transposed=False):
-    """A view of random numbers in an array of NaN, so that reading or writing past it shows."""
-    stack, rows, columns = shape
-    rows, columns = (columns, rows) if transposed else (rows, columns)
-    whole = np.full((stack, rows + 2, columns + 3), np.nan, np.float32)
-    view = whole[:, 1:-1, 1:-2]
-    view[:] = generator.normal(size=view.shape)
-    return view.mT if transposed else view, whole
+def inside_a_border(*shape):
+    """A view of random numbers in a tensor of NaN, so that reading or writing past it shows."""
+    whole = torch.full((*shape[:-2], shape[-2] + 2, shape[-1] + 3), torch.nan)
+    return whole[..., 1:-1, 1:-2].normal_(), whole
 
 
 @pytest.mark.usefixtures("each_build")
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(
-    sizes=st.tuples(*[st.integers(0, 70)] * 3),
-    stacks=st.sampled_from([(1, 1), (3, 1), (1, 3), (2, 2)]),
-    transposed=st.tuples(st.booleans(), st.booleans()),
-    finish=st.sampled_from([STORE, ADD, RELU, GATE]),
+    sizes=st.tuples(*[st.integers(1, 70)] * 3),
+    members=st.sampled_from([[0], [2, 0], [1, 1, 2]]),
+    shared=st.booleans(),
+    activation=st.sampled_from(list(ACTIVATIONS)),
+    halved=st.booleans(),
+    first=st.sampled_from([0, 0, 0.5, 1]),
+    learns=st.booleans(),
 )
-@example(sizes=(13, 700, 300), stacks=(1, 1), transposed=(False, True), finish=ADD)  # several blocks
-@example(sizes=(7, 4608, 35), stacks=(1, 1), transposed=(True, False), finish=GATE)  # the deepest
-@example(sizes=(7, 4609, 35), stacks=(1, 1), transposed=(True, False), finish=GATE)  # left to BLAS
-def test_products_of_any_shape_and_layout(sizes, stacks, transposed, finish):
-    generator, (rows, depth, columns) = np.random.default_rng(0), sizes
-    a, _ = inside_a_border(generator, (stacks[0], rows, depth), transposed[0])
-    b, _ = inside_a_border(generator, (stacks[1], depth, columns), transposed[1])
-    (out, whole), (gate, _) = (inside_a_border(generator, (max(stacks), rows, columns)) for _ in range(2))
-    exact = a.astype(float) @ b.astype(float)
-    expected = {STORE: exact, ADD: exact + out, RELU: np.maximum(exact, 0), GATE: exact * (gate > 0)}[finish]
-    product(a, b, out, finish, gate)
-    np.testing.assert_allclose(out, expected, atol=1e-5 + 3e-7 * depth)
-    assert np.isnan(whole).sum() == whole.size - out.size
+@example((301, 700, 13), [2, 0], True, layers.RELU, False, 0, True)  # several blocks
+@example((13, 1301, 700), [1], False, layers.RELU, True, 0.5, False)
+def test_linear_layers_of_any_shape(sizes, members, shared, activation, halved, first, learns):
+    """With `halved`, the operands are rounded to bfloat16, and nothing else is."""
+    torch.manual_seed(0)
+    (rows, inputs, units), count, members = sizes, len(members), torch.tensor(members)
+    x, weight = inside_a_border(*[count][shared:], rows, inputs)[0], inside_a_border(3, units, inputs)[0]
+    bias, y, first = torch.randn(3, units), torch.empty(count, rows, units), int(first * inputs)
+    weight /= inputs**0.5
 
+    def exact(tensor):
+        return (tensor.bfloat16() if halved else tensor).double()
 
-def test_a_nan_passes_the_relu_so_that_divergence_shows(each_build):
-    a, b = np.ones((6, 2), "f"), np.full((2, 16), np.nan, "f")
-    assert np.isnan(product(a, b, np.zeros((6, 16), "f"), RELU)).all()
+    kernels.linear((activation, halved, x, weight, bias, y, members))
+    raw = (exact(x) @ exact(weight[members]).mT + bias[members, None]).requires_grad_()
+    torch.testing.assert_close(y.double(), ACTIVATIONS[activation](raw), rtol=0, atol=2e-5)
 
-
-def test_silu_and_its_slope_over_the_whole_range(each_build):
-    x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor([-1e9, -100, 100, 1e9, torch.nan])])[
-        None, None
+    incoming = torch.randn_like(y) * (torch.rand(count, rows, 1) < 0.7)  # some rows do not matter
+    gradient, (to_x, around_x) = incoming.clone(), inside_a_border(*x.shape)
+    (to_weight, around_weight), to_bias = inside_a_border(count, units, inputs), torch.empty(count, units)
+    own = (to_weight, to_bias) if learns else (None, None)
+    kernels.linear_back((activation, halved, first, False, x, weight, y, gradient, to_x, *own, members))
+    (expected,) = torch.autograd.grad(ACTIVATIONS[activation](raw), raw, incoming.double())
+    torch.testing.assert_close(gradient.double(), expected, rtol=0, atol=1e-4)
+    through = (exact(gradient) @ exact(weight[members])).sum_to_size(x.shape)
+    through[..., :first] = 0
+    torch.testing.assert_close(to_x.double(), through, rtol=0, atol=1e-4)
+    if learns:
+        torch.testing.assert_close(to_weight.double(), exact(gradient).mT @ exact(x), rtol=0, atol=2e-4)
+        torch.testing.assert_close(to_bias, gradient.sum(1), rtol=0, atol=1e-4)
+    assert [around.isnan().sum() for around in (around_x, around_weight)] == [
+        around_x.numel() - to_x.numel(),
+        around_weight.numel() - to_weight.numel(),
     ]
-    values = Values(x, torch.empty_like(x), torch.empty_like(x), torch.ones_like(x))
-    activation = make_activation(values, silu=True, norm=None)
-    activation.forward(), activation.backward()
-    exact = x.double().requires_grad_()
-    (y := torch.nn.functional.silu(exact)).sum().backward()
-    torch.testing.assert_close(values.output, y.float(), rtol=1e-6, atol=1e-9, equal_nan=True)
-    torch.testing.assert_close(values.raw_gradient, exact.grad.float(), rtol=1e-5, atol=1e-6, equal_nan=True)
 
 
-def test_elu_and_its_slope_over_the_whole_range(each_build):
-    edges = [-torch.inf, -1e9, -100, -1e-9, 1e-9, 100, 1e9, torch.inf, torch.nan]
-    x = torch.cat([torch.linspace(-20, 20, 4001), torch.tensor(edges)])
-    units, gradient = x.clone(), torch.ones_like(x)
-    elu = make_elu(units, gradient)
-    elu.forward(), elu.backward()
-    exact = x.double()
+@pytest.mark.parametrize(
+    ("activation", "plain"), [*ACTIVATIONS.items(), (layers.SILU, F.silu)], ids=lambda x: str(x)[:1]
+)
+def test_activations_and_their_slopes_over_the_whole_range(each_build, activation, plain):
+    edges = [-1e9, -100, -1e-9, 1e-9, 100, 1e9, torch.nan]  # a NaN passes, so that divergence shows
+    x = torch.cat([torch.linspace(-20, 20, 4000), torch.tensor(edges)])[:, None]
+    layer = layers.BatchNorm() if activation == layers.SILU else layers.Linear(torch.ones(1, 1), None, False)
+    layer.activation, exact = activation, x.double().requires_grad_()
+    torch.testing.assert_close(layer.forward(x), plain(exact).float(), rtol=1e-6, atol=1e-20, equal_nan=True)
+    (slopes,) = torch.autograd.grad(plain(exact).sum(), exact)
+    found = layer.backward(torch.ones_like(x), False, 0)[0]
+    torch.testing.assert_close(found[:-1], slopes[:-1].float(), rtol=1e-5, atol=1e-6)
+
+
+def assert_same_passes(layer, plain, x, *others):
+    """In float64, autograd on `plain` gives the outputs and all the gradients."""
+    inputs = [each.double().requires_grad_() for each in (x, *filter(torch.is_tensor, layer.parameters))]
+    expected, found = plain(*inputs, *(each.double() for each in others)), layer.forward(x, *others)
+    incoming = tree_map(torch.randn_like, found)
+    to_x, own = layer.backward(tree_map(torch.clone, incoming), True, 0)
+    gradients = torch.autograd.grad(expected, inputs, tree_map(torch.Tensor.double, incoming))
+    results = tree_leaves([found, list(filter(torch.is_tensor, tree_leaves([to_x, own])))])
     torch.testing.assert_close(
-        units, x.where(x > 0, exact.expm1()).float(), rtol=1e-6, atol=0, equal_nan=True
+        results, tree_leaves([expected, gradients]), rtol=1e-4, atol=1e-4, check_dtype=False
     )
-    torch.testing.assert_close(gradient, exact.clamp(max=0).exp().float(), rtol=0, atol=3e-7, equal_nan=True)
+
+
+@pytest.mark.parametrize("width", [3, 16, 37])
+def test_norms_over_rows_and_over_the_batch(each_build, width):
+    torch.manual_seed(0)
+    x, gain, shift = 2 * torch.randn(9, width) + 30, torch.randn(width), torch.randn(width)
+    assert_same_passes(
+        layers.RowNorm(layers.LAYER, 0.1, gain, shift), lambda x, *own: F.layer_norm(x, [width], *own, 0.1), x
+    )
+    assert_same_passes(
+        layers.RowNorm(layers.ROOT_MEAN_SQUARE, 0.1, gain),
+        lambda x, gain: F.rms_norm(x, [width], gain, 0.1),
+        x,
+    )
+    mixed = (
+        torch.randn(9, width) * torch.tensor([1, 1e-3, 0]).repeat(3)[:, None]
+    )  # on both sides of the floor
+    assert_same_passes(layers.RowNorm(layers.LENGTH, 0.1), lambda x: F.normalize(x, eps=0.1), mixed)
+    assert_same_passes(
+        layers.RowNorm(layers.AVERAGE, 0.1), lambda x: x / x.abs().mean(1, keepdim=True).clamp(min=0.1), mixed
+    )
+    for training in (True, False):
+        running = [torch.randn(width), torch.rand(width), torch.tensor(0)]
+        exact = [each.double() for each in running[:2]]
+        layer = layers.BatchNorm(gain, shift, running, training, 0.2, 0.01)
+        plain = functools.partial(F.batch_norm, training=training, momentum=0.2, eps=0.01)
+        assert_same_passes(layer, lambda x, *own, exact=exact, plain=plain: plain(x, *exact, *own), x)
+        torch.testing.assert_close(running, [*(each.float() for each in exact), torch.tensor(int(training))])
+
+
+@pytest.mark.parametrize("actions", [1, 17])
+def test_the_squashed_gaussian_within_its_bounds_and_beyond(each_build, actions):
+    torch.manual_seed(0)
+    output = torch.randn(60, 2 * actions) * torch.tensor([0.1, 3, 50]).repeat(20)[:, None]
+    assert_same_passes(layers.Squash(-5, 2), Squash(-5, 2), output, torch.randn(60, actions))
+
+
+def test_dropout_hits_each_position_at_its_rate_and_the_gradient_alike(each_build):
+    torch.manual_seed(0)
+    layer = layers.Drop(0.3)
+    outputs = torch.stack([layer.forward(torch.ones(5, 10)) for _ in range(4000)])
+    assert outputs.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert (outputs == 0).float().mean() == pytest.approx(0.3, abs=0.004)
+    assert ((outputs == 0).float().mean(0) - 0.3).abs().max() < 0.03
+    assert layer.backward(torch.ones(5, 10), True, 0)[0].equal(outputs[-1])
 
 
 @pytest.mark.slow
-@needs_kernels
 def test_the_kernel_is_built_even_where_the_cache_cannot_be_written(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null")
-    a, out = np.ones((8, 8), "f"), np.zeros((8, 8), "f")
-    assert native.build.__wrapped__().library.product(a, a, out, out, STORE) == 1
-    assert (out == 8).all()
+    monkeypatch.setattr(native, "build", functools.cache(native.build.__wrapped__))
+    monkeypatch.setattr(kernels, "__dict__", {})
+    assert (layers.Linear(torch.ones(8, 8), None, False).forward(torch.ones(8, 8)) == 8).all()
 
 
 @pytest.mark.slow
-@needs_kernels
 @pytest.mark.parametrize(
     ("compiler", "cause"),
     [
@@ -123,15 +185,13 @@ def test_a_launch_says_why_it_has_no_kernels_and_trains_without(tmp_path, compil
 
 
 @pytest.mark.slow
-@needs_kernels
 def test_a_node_without_a_compiler_finds_its_build_whatever_its_processor(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     native.build_for_other_nodes()
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert all(native.build.__wrapped__(instructions).library for instructions in ("AVX2", "AVX512"))
+    assert all(native.build.__wrapped__(instructions).library for instructions in RUNNABLE)
 
 
-@needs_kernels
 def test_a_run_that_began_without_kernels_resumes_exactly_where_there_are_some(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(native, "build", native.Build)

@@ -1,4 +1,4 @@
-"""The parts that count on the device against the host's, the lean REDQ against the plain, and their cost."""
+"""The parts that count on the device against the host's, and a step's cost in operators."""
 
 import dataclasses
 from types import SimpleNamespace
@@ -8,14 +8,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from parts import fill, learned, make_blueprint, make_setup
+from parts import fill, make_blueprint, make_setup
 from recorded_gpu import Operators
 
+from ofenet_exp.agents import actor_critic
 from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.dqn import DQN
 from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.agents.shared import ramp
+from ofenet_exp.agents.schedules import ramp
 from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.backends.cuda import steps
@@ -40,9 +41,10 @@ PAPERS_OFENET = {"layers": 8, "units": 30, "batch_size": 256}
         (PAPERS_REDQ, PAPERS_OFENET, 1_200),
     ],
 )
-def test_a_steps_updates_keep_to_their_budget_of_operators(agent, ofenet, budget):
+def test_a_steps_updates_keep_to_their_budget_of_operators(agent, ofenet, budget, monkeypatch):
     """Sampling included, and views left out."""
     sizes = {"obs_size": 26, "action_size": 6, "hidden": [256, 256], "batch_size": 256}
+    monkeypatch.setattr(actor_critic, "_CACHED_FLOATS", 10**9)  # as on a GPU
     agent = steps.build(make_blueprint(ofenet=ofenet, **sizes, **agent))
     fill(agent, 2)
     for part in stateful_parts(agent).values():
@@ -51,26 +53,6 @@ def test_a_steps_updates_keep_to_their_budget_of_operators(agent, ofenet, budget
     with Operators() as operators:
         agent.update()
     assert 0.9 * budget < operators.counts.total() <= budget
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"ofenet": {}, "n_step": 2},
-        {"ofenet": {"aux_loss": False}, **SAC},
-        {"layer_norm": True, "n_target_critics": 3},
-    ],
-)
-def test_the_lean_redq_learns_what_the_plain_one_does(settings):
-    blueprint, agents = make_blueprint(optimizer={"eps": 0.01, "lr": 0.01}, **settings), []
-    for build in (blueprint.build, lambda: steps.build(blueprint)):
-        torch.manual_seed(0)
-        fill(agent := build(), 30)
-        agents.append(agent)
-    for _ in range(2):
-        draws = agents[0].draw()
-        torch.testing.assert_close(*(agent.learn(draws) for agent in agents))
-    torch.testing.assert_close(*map(learned, agents))
 
 
 def steps_of(lengths, num_envs, frames=1):

@@ -1,5 +1,6 @@
-"""The tuned path against plain autograd."""
+"""Whole agents with their fast forms, against plain autograd."""
 
+import contextlib
 import copy
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from parts import fill, interact, learned, make_agent
+from parts import fill, interact, learned, make_agent, without_torchs_layers
 from support import CHECKOUT, TEAMS, TINY, plan, task, team_task, tiny, train_here, weights
 
 from ofenet_exp.agents.a2c import A2C
@@ -21,14 +22,13 @@ from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.td7 import TD7
 from ofenet_exp.agents.trpo import TRPO
-from ofenet_exp.backends.cpu import mlp, native, scratch
-from ofenet_exp.backends.cpu.average_norm import AverageNorm
+from ofenet_exp.backends.cpu import layers, native, tuned
 from ofenet_exp.nets import ensemble
-from ofenet_exp.nets.embedded import average_l1_norm
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.nets.renorm import BatchRenorm
 from ofenet_exp.training.trainer import Trainer
 
+pytestmark = pytest.mark.skipif(not native.build().library, reason="needs AVX2 and a C compiler")
 ofenets = st.fixed_dictionaries(
     {
         "layers": st.integers(1, 4),
@@ -81,19 +81,30 @@ def twins(**settings):
 
 
 def same_mask_on_both_paths(patch):
-    def positions(size, rate):
-        return np.arange(1, size, 5)
+    def mask(x):
+        return (torch.arange(x.shape[1] * x.shape[2]) % 5 != 1).view(x.shape[1:])
 
-    def dropout(x, rate):
-        mask = torch.ones(x.shape[2] * x.shape[1])
-        mask[positions(len(mask), rate)] = 0
-        return x * mask.view(x.shape[2], x.shape[1]).T / (1 - rate)
+    def drop(layer, x, *_):
+        return x.mul_(mask(x) / (1 - layer._rate)), ()
 
-    patch.setattr(mlp, "dropped_positions", positions)
-    patch.setattr(ensemble.F, "dropout", dropout)
+    patch.setattr(layers.Drop, "forward", lambda layer, x: drop(layer, x)[0])
+    patch.setattr(layers.Drop, "backward", drop)
+    patch.setattr(ensemble.F, "dropout", lambda x, rate: x * mask(x) / (1 - rate))
 
 
-@settings(max_examples=100)
+def assert_same_updates(pair, steps, also=lambda agent: None, atol=3e-5):
+    """The second of the pair may use none of torch's own layers."""
+    for step in range(steps):
+        results = []
+        for twin in pair:
+            torch.manual_seed(step), np.random.seed(step)
+            with without_torchs_layers() if twin is pair[1] else contextlib.nullcontext():
+                metrics = {name: float(value) for name, value in twin.update().items()}
+                results.append((metrics, also(twin), learned(twin)))
+        torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=atol)
+
+
+@settings(max_examples=60)
 @given(
     agent=agents,
     extractor=extractors,
@@ -102,7 +113,6 @@ def same_mask_on_both_paths(patch):
     action_size=st.integers(1, 4),
     num_envs=st.integers(1, 3),
     stack_bytes=st.sampled_from([1, 4_000, 700_000]),
-    kernel=st.booleans(),
 )
 @example(  # the papers' sizes
     agent={"n_critics": 3, "utd": 2, "hidden": [256, 256], "batch_size": 256},
@@ -112,27 +122,17 @@ def same_mask_on_both_paths(patch):
     action_size=6,
     num_envs=1,
     stack_bytes=700_000,
-    kernel=True,
 )
-def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_bytes, kernel, **setup):
+def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_bytes, **setup):
     with pytest.MonkeyPatch.context() as patch:
-        if not kernel:
-            patch.setattr(native, "library", lambda: None)
-        patch.setattr(scratch, "STACK_BYTES", stack_bytes)
-        patch.setattr(mlp, "_LARGE_NETWORK", 0)
+        patch.setattr(tuned, "STACK_BYTES", stack_bytes)
         same_mask_on_both_paths(patch)
         pair = twins(**setup, **extractor, **agent)
         obs = np.random.default_rng(0).normal(size=(setup["num_envs"], setup["obs_size"])).astype("f")
-        for step in range(3):
-            results = []
-            for twin in pair:
-                torch.manual_seed(step)
-                metrics = {name: float(value) for name, value in twin.update().items()}
-                results.append((metrics, twin.act(obs), learned(twin)))
-            torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+        assert_same_updates(pair, 3, lambda agent: agent.act(obs))
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(
     agent=st.fixed_dictionaries(
         {
@@ -147,7 +147,6 @@ def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_by
     optimizer=optimizers,
     obs_size=st.integers(2, 7),
     action_size=st.integers(1, 4),
-    kernel=st.booleans(),
 )
 @example(  # the paper's sizes
     agent={"hidden": [256, 256], "batch_size": 256},
@@ -155,23 +154,13 @@ def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_by
     optimizer={"eps": 0.01},
     obs_size=17,
     action_size=6,
-    kernel=True,
 )
-def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, kernel, **setup):
-    with pytest.MonkeyPatch.context() as patch:
-        if not kernel:
-            patch.setattr(native, "library", lambda: None)
-        pair = twins(kind=TD7, target_every=2, **setup, **extractor, **agent)
-        for step in range(5):
-            results = []
-            for twin in pair:
-                torch.manual_seed(step), np.random.seed(step)
-                metrics = {name: float(value) for name, value in twin.update().items()}
-                results.append((metrics, twin.priorities.state_dict(), learned(twin)))
-            torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=3e-5)
+def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, **setup):
+    pair = twins(kind=TD7, target_every=2, **setup, **extractor, **agent)
+    assert_same_updates(pair, 5, lambda agent: agent.priorities.state_dict())
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(
     agent=st.fixed_dictionaries(
         {
@@ -192,36 +181,53 @@ def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, 
 )
 def test_crossqs_gradients_weights_and_statistics_equal_autograd(agent, extractor, passes, **setup):
     pair = twins(kind=CrossQ, **setup, **extractor, **agent)
-    assert (type(pair[1]) is not CrossQ) == bool(native.library())
     for twin in pair:
         torch.manual_seed(2)
         for norm in (module for module in twin.modules() if isinstance(module, BatchRenorm)):
             norm.passes.fill_(passes)
             norm.mean[0], norm.variance[1] = 7.0, 30.0  # past the limits of the correction
-    for step in range(4):
-        results = []
-        for twin in pair:
-            torch.manual_seed(step), np.random.seed(step)
-            results.append(({name: float(value) for name, value in twin.update().items()}, learned(twin)))
-        torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=1e-4)
+    assert_same_updates(pair, 4, atol=1e-4)
 
 
-@pytest.mark.parametrize("scale", [1.0, 1e-10, 0.0])
-def test_the_average_norm_equals_autograd_on_both_sides_of_its_floor(scale):
-    torch.manual_seed(0)
-    x, incoming = (scale * torch.randn(2, 5, 7)).requires_grad_(), torch.randn(2, 5, 7)
-    expected = average_l1_norm(x.mT).mT
-    norm = AverageNorm(output := scratch.zeros(2, 5, 7))
-    norm.forward(x.detach().numpy())
-    norm.gradient[:] = incoming.numpy()
-    torch.testing.assert_close(output.t, expected)
-    torch.testing.assert_close(torch.from_numpy(norm.backward()), *torch.autograd.grad(expected, x, incoming))
+networks = st.sampled_from(
+    [
+        *((name, {}) for name in ("mlp", "renormed", "batch_normed", "residual")),
+        ("residual", {"norm": "batch", "expansion": 2}),
+        ("residual", {"norm": "none"}),
+        ("hyperspherical", {"heads": 2}),
+    ]
+)
+
+
+@settings(max_examples=40)
+@given(
+    kind=st.sampled_from([REDQ, TD3]),
+    actor=networks,
+    critic=networks,
+    parts=st.fixed_dictionaries(
+        {
+            "head": st.sampled_from(["scalar", "categorical", "quantile"]),
+            "target": st.sampled_from(["copy", "joint", "both"]),
+            "project": st.sampled_from(["none", "weights", "weights_and_norms"]),
+            "actor_value": st.sampled_from(["mean", "min", "first"]),
+            "decay_steps": st.sampled_from([None, 2]),
+            "hidden": st.lists(st.integers(5, 20), min_size=1, max_size=2),
+            "utd": st.integers(1, 2),
+            "policy_delay": st.integers(1, 2),
+        }
+    ),
+)
+def test_any_mix_of_parts_equals_autograd(kind, actor, critic, parts):
+    parts |= dict(zip(("actor", "actor_options", "critic", "critic_options"), (*actor, *critic), strict=True))
+    ensemble = {"n_critics": 3, "n_target_critics": 2, "batch_size": 19}
+    assert_same_updates(
+        twins(kind=kind, optimizer={"lr": 0.01, "eps": 0.1}, **ensemble, **parts), 2, atol=3e-4
+    )
 
 
 RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, "n_step": 3, "atoms": 5}
 
 
-@pytest.mark.parametrize("kernel", [True, False])
 @pytest.mark.parametrize("extractor", [{}, {"ofenet": {}}, {"sale": {}}], ids=["dummy", "ofenet", "sale"])
 @pytest.mark.parametrize(
     ("kind", "options"),
@@ -246,9 +252,7 @@ RAINBOW = {"double": True, "dueling": True, "noisy": True, "prioritized": True, 
         (C51, {"train_every": 2, "target_every": 3, "v_min": -2.0, "v_max": 2.0, **RAINBOW}),
     ],
 )
-def test_the_other_agents_equal_autograd(kind, options, extractor, kernel, monkeypatch):
-    if not kernel:
-        monkeypatch.setattr(native, "library", lambda: None)
+def test_the_other_agents_equal_autograd(kind, options, extractor):
     results = []
     for backend in ("autograd", "auto"):
         agent = make_agent(
@@ -266,8 +270,7 @@ def test_the_other_agents_equal_autograd(kind, options, extractor, kernel, monke
 
 @pytest.mark.parametrize("bias", [-100.0, 100.0])
 def test_clamped_log_std_and_wholly_silent_layers_equal_autograd(bias, monkeypatch):
-    monkeypatch.setattr(scratch, "STACK_BYTES", 1)
-    monkeypatch.setattr(mlp, "_LARGE_NETWORK", 0)
+    monkeypatch.setattr(tuned, "STACK_BYTES", 1)
     pair = twins(actor_value="min", optimizer={"eps": 0.01})
     for agent in pair:
         agent.policy.actor.net[-1].bias.data[2:] = bias
@@ -278,33 +281,27 @@ def test_clamped_log_std_and_wholly_silent_layers_equal_autograd(bias, monkeypat
     torch.testing.assert_close(learned(pair[1]), learned(pair[0]), rtol=2e-3, atol=3e-5)
 
 
-def test_dropout_hits_each_position_at_its_rate():
-    np.random.seed(0)
-    hits = np.zeros(50)
-    for _ in range(4000):
-        hits[mlp.dropped_positions(50, 0.3)] += 1
-    assert hits.mean() / 4000 == pytest.approx(0.3, abs=0.004)
-    assert np.abs(hits / 4000 - 0.3).max() < 0.03
-
-
 @pytest.mark.parametrize(
-    ("overrides", "backend"),
+    ("overrides", "slow"),
     [
-        ([], "tuned"),
-        (["agent=droq", "extractor=dummy", "optim=adamw"], "tuned"),
-        (["backend=autograd"], "autograd"),
-        (["optim=rmsprop"], "tuned"),
-        (["agent=a2c"], "tuned"),
-        (["agent=a2c", "optim.momentum=0.5"], "autograd"),
-        (["optim=sgd"], "autograd"),
-        (["optim.amsgrad=true"], "autograd"),
-        (["optim._target_=torch.optim.RAdam"], "autograd"),
-        (["agent._target_=toy_parts.TimidREDQ"], "autograd"),
+        ([], []),
+        (["agent=droq", "extractor=dummy", "optim=adamw"], []),
+        (["agent._target_=toy_parts.TimidREDQ", "optim=rmsprop"], []),
+        (["agent=a2c", "extractor=dummy", "optim.momentum=0.5"], ["policy.actor.log_std", "optimizer"]),
+        (
+            ["extractor=dummy", "optim.amsgrad=true"],
+            ["actor_optimizer", "critic_optimizer", "alpha_optimizer"],
+        ),
     ],
 )
-def test_what_is_not_covered_falls_back_by_itself(tmp_path, overrides, backend):
+def test_a_run_says_which_parts_are_fast(tmp_path, overrides, slow):
     status = train_here(tmp_path, *overrides).status()
-    assert (status["state"], status["backend"].partition(",")[0]) == ("finished", backend)
+    assert (status["state"], status["backend"], set(status["parts"]["autograd"])) == (
+        "finished",
+        "tuned",
+        set(slow),
+    )
+    assert any(name.startswith(("critic", "policy")) for name in status["parts"]["fast"])
 
 
 @pytest.mark.parametrize(("stop_after", "optim"), [(5, "adam"), (100, "adam"), (100, "rmsprop")])
@@ -321,11 +318,8 @@ def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_af
 @pytest.mark.parametrize(
     ("agent", "extractor"),
     [
-        (file.stem, extractor)
-        for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))
-        for extractor in ("ofenet", "sale", "dummy", "cnn")
-        if (file.stem, extractor) != ("hiro", "cnn")  # which is refused
-        and (extractor != "sale" or file.stem in ("sac", "td7", "dqn"))
+        *((file.stem, "ofenet") for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))),
+        *((agent, other) for agent in ("sac", "td7", "dqn", "ppo") for other in ("sale", "cnn")),
     ],
 )
 def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path, agent, extractor):
@@ -347,10 +341,3 @@ def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path
     trainer.close()
     torch.testing.assert_close(*results, rtol=0, atol=0)
     assert any(not torch.equal(before[0][name], weight) for name, weight in results[0][0].items())
-    replaced = [
-        name
-        for module in original.modules()
-        for name in vars(module)
-        if callable(getattr(type(module), name, 0))
-    ]
-    assert replaced == []

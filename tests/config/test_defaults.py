@@ -201,6 +201,7 @@ def test_a_classs_own_file_has_its_constructors_defaults(capsys, path):
     section = yaml.safe_load(capsys.readouterr().out)
     defaults = section_signature(group, section).defaults
     by_task = ("target_dim", "target_entropy")
+    section |= {key: None for key in section if key.endswith("_options") and not section[key]}
     differing = [key for key in defaults if section[key] != defaults[key] and key not in by_task]
     assert differing == []
 

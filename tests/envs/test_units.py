@@ -7,7 +7,7 @@ from gymnasium import spaces
 from support import plan, train_here
 
 from ofenet_exp import load_policy
-from ofenet_exp.agents.atoms import ReturnRange
+from ofenet_exp.agents.dqn.atoms import ReturnRange
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition

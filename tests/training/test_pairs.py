@@ -26,7 +26,12 @@ PAIRS += [
     ("crossq", "continuous", "ofenet"),
     *(("td7", "continuous", each) for each in ("sale", "ofenet", "cnn")),
 ]
-PAIRS += [("sac", "continuous", "sale"), ("dqn", "discrete", "sale")]
+PAIRS += [
+    ("xqc", "continuous", "ofenet"),
+    ("simba_v2", "continuous", "sale"),
+    ("flashsac", "continuous", "dummy"),
+]
+PAIRS += [("flashsac", "continuous", "cnn"), ("sac", "continuous", "sale"), ("dqn", "discrete", "sale")]
 
 
 def replay_evaluation(run):

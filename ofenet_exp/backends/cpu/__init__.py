@@ -1,9 +1,6 @@
-"""Faster ways to do what the agents and extractors define. Each gives the same update.
+"""Fast forms of parts on the CPU. Each gives what its part defines, by the C in `kernels/`.
 
-On the CPU, gradients are worked by hand through scratch arrays that are allocated once:
-
-- Activations are [stack, features, batch], so that a range of features is contiguous. Row 0 holds ones,
-  and column 0 of a weight matrix is its bias, so one product does both.
-- `products` does the matrix work on NumPy arrays, and torch the elementwise work on the same memory.
-- The modules' parameters become views of flat storage, so they stay current and checkpoints do not differ.
+- `layers` has each layer's pass forward and back, and `passes` makes a list of them one node of autograd.
+- `forms` says which modules are such lists. It reads a module anew at every call, and keeps nothing of it.
+- `descent` is the optimisers' step, and `tuned` gives an agent's parts their forms.
 """

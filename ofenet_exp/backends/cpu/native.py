@@ -1,4 +1,4 @@
-"""Building and loading the optional C kernels. Each has an equal in Python that takes its place."""
+"""Building and loading the C kernels. Without them, every part takes autograd."""
 
 import contextlib
 import ctypes
@@ -10,16 +10,19 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import torch
 
 WITHOUT_KERNELS = "tuned, without kernels"
-INSTRUCTION_SETS = {"AVX2": ("-mavx2", "-mfma"), "AVX512": ("-mavx512f", "-mfma")}  # by torch's names
-_FLAGS = ("-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-shared", "-fPIC")
-_FILES = sorted(Path(__file__).parent.glob("*.[ch]"))
+INSTRUCTION_SETS = {
+    "AVX2": ("-mavx2", "-mfma"),
+    "AVX512": ("-mavx512f", "-mfma"),
+    "AVX512_BF16": ("-mavx512f", "-mfma", "-mavx512bf16"),
+}
+_FLAGS = ("-O2", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=protected", "-shared", "-fPIC")
+_FILES = sorted(Path(__file__).with_name("kernels").glob("*.[ch]"))
 _withheld = False
-Kernel = Callable[..., object]
 
 
 def _compile(folder: Path, instructions: str) -> Path:
@@ -39,7 +42,7 @@ def _compile(folder: Path, instructions: str) -> Path:
 
 def _load(path: Path) -> ctypes.PyDLL:
     loaded = ctypes.PyDLL(str(path))
-    loaded.product.argtypes = [*[ctypes.py_object] * 4, ctypes.c_int]
+    loaded.prepare(ctypes.py_object(torch.Tensor.__dlpack_c_exchange_api__))
     return loaded
 
 
@@ -52,9 +55,15 @@ class Build(NamedTuple):
     trouble: str | None = None  # for users, where the processor could run the kernels but there are none
 
 
+def own_instructions() -> str:
+    """The widest set that this processor has."""
+    name = torch.backends.cpu.get_cpu_capability()
+    return f"{name}_BF16" if name == "AVX512" and torch.cpu._is_avx512_bf16_supported() else name
+
+
 @functools.cache
 def build(instructions: str | None = None) -> Build:
-    instructions = instructions or torch.backends.cpu.get_cpu_capability()
+    instructions = instructions or own_instructions()
     if instructions not in INSTRUCTION_SETS or os.environ.get("OFENET_NO_KERNELS"):
         return Build()
     try:
@@ -63,7 +72,8 @@ def build(instructions: str | None = None) -> Build:
         with tempfile.TemporaryDirectory() as folder:
             return Build(_load(_compile(Path(folder), instructions)))
     except (OSError, subprocess.SubprocessError) as error:
-        return Build(trouble=_explain(error, instructions))
+        plainer = instructions.removesuffix("_BF16")  # which an older compiler knows
+        return Build(trouble=_explain(error, instructions)) if plainer == instructions else build(plainer)
 
 
 def _explain(error: Exception, instructions: str) -> str:
@@ -80,7 +90,8 @@ def build_for_other_nodes() -> str | None:
         try:
             _compile(_cache(), instructions)
         except (OSError, subprocess.SubprocessError) as error:
-            return _explain(error, instructions)
+            if not instructions.endswith("_BF16"):
+                return _explain(error, instructions)
     return build().trouble
 
 
@@ -99,27 +110,14 @@ def library() -> ctypes.PyDLL | None:
     return build().library if not _withheld and torch.get_num_threads() == 1 else None
 
 
-class Layer(Protocol):
-    def forward(self) -> object: ...
+class _Kernels:
+    """By name, each as a function of one tuple: its numbers, and then its tensors."""
 
-    def backward(self) -> object: ...
-
-
-class KernelLayer:
-    def __init__(self, arguments: "Arguments", forward: Kernel, backward: Kernel) -> None:
-        self.forward, self.backward = arguments.bind(forward), arguments.bind(backward)
-
-
-class Arguments(ctypes.Structure):
-    """A kernel's arguments, filled in once. A tensor stands for its address, and is kept alive."""
-
-    def __init__(self, **values: Any) -> None:
-        self._values = values
-        super().__init__(**{k: v.data_ptr() if isinstance(v, torch.Tensor) else v for k, v in values.items()})
-
-    def bind(self, kernel: Kernel) -> Callable[[], object]:
-        return functools.partial(kernel, ctypes.byref(self))
+    def __getattr__(self, name: str) -> Callable[[tuple[Any, ...]], None]:
+        kernel = getattr(build().library, name)
+        kernel.argtypes, kernel.restype = [ctypes.py_object], None
+        setattr(self, name, kernel)
+        return kernel
 
 
-def fields(kind: type, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
+kernels = _Kernels()

@@ -1,55 +1,134 @@
-"""The CPU's backend: subclasses with gradients by hand where there are some, and a flat optimiser for all."""
+"""Giving the parts of any agent their fast forms."""
 
-from ofenet_exp.agents.c51 import C51
-from ofenet_exp.agents.crossq import CrossQ
-from ofenet_exp.agents.dqn import DQN
-from ofenet_exp.agents.qrdqn import QRDQN
-from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.agents.td3 import TD3
-from ofenet_exp.agents.td7 import TD7
-from ofenet_exp.agents.trpo import TRPO
-from ofenet_exp.backends.blueprint import Blueprint
-from ofenet_exp.backends.cpu import native
-from ofenet_exp.backends.cpu.crossq import TunedCrossQ
-from ofenet_exp.backends.cpu.dqn import TunedC51, TunedDQN, TunedQRDQN
-from ofenet_exp.backends.cpu.features import TunedOFENet
-from ofenet_exp.backends.cpu.flat_optimizers import flat_kind
-from ofenet_exp.backends.cpu.linear import use_kernel
-from ofenet_exp.backends.cpu.redq import TunedREDQ
-from ofenet_exp.backends.cpu.sale import TunedSALE
-from ofenet_exp.backends.cpu.td3 import TunedTD3
-from ofenet_exp.backends.cpu.td7 import TunedTD7
-from ofenet_exp.extractors.dummy import Dummy
-from ofenet_exp.extractors.ofenet import OFENet
-from ofenet_exp.extractors.sale import SALE
-from ofenet_exp.interfaces import Agent
+import functools
+from collections.abc import Sequence
+from typing import Any
 
-_BY_HAND: dict[type, type] = {
-    REDQ: TunedREDQ,
-    TD3: TunedTD3,
-    TD7: TunedTD7,
-    DQN: TunedDQN,
-    C51: TunedC51,
-    QRDQN: TunedQRDQN,
-}
-_ONLY_WITH_KERNELS: dict[type, type] = {CrossQ: TunedCrossQ}
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import _has_any_global_hook
+
+from ofenet_exp.backends.cpu import passes
+from ofenet_exp.backends.cpu.descent import KernelOptimizer, is_packed
+from ofenet_exp.backends.cpu.forms import FastMethod, NoForm, has_form, layers_of
+from ofenet_exp.backends.cpu.layers import Layer
+from ofenet_exp.backends.cpu.native import kernels
+from ofenet_exp.backends.cpu.replay.methods import Replayed
+from ofenet_exp.backends.cpu.replay.surroundings import is_users
+from ofenet_exp.nets.ensemble import CriticEnsemble, Lesson
+from ofenet_exp.nets.gaussian import Squash
+from ofenet_exp.nets.heads import Scalar
+from ofenet_exp.nets.q_network import QNetwork
+
+# A layer by itself repays its node of autograd only from about so many entries of its input.
+LEAST_ALONE = 2**12
+# Critics are fitted together until their weights, gradients and activations reach about this size.
+STACK_BYTES = 800_000
+_numbers = functools.cache(torch.arange)
 
 
-def supports(blueprint: Blueprint) -> bool:
-    (extractor, settings), optimizer = blueprint.extractor, flat_kind(*blueprint.optim)
-    ablated = extractor is OFENet and not (settings["aux_loss"] and settings["block"] == "dense")
-    return blueprint.device.type == "cpu" and blueprint.is_built_in and optimizer is not None and not ablated
+def _layers_for(module: nn.Module, inputs: Sequence[Any], *arguments: Any) -> list[Layer]:
+    """There are none where this call has to take autograd."""
+    for x in inputs:
+        if not (type(x) is Tensor and x.dtype is torch.float32 and x.dim() == 2 and x.is_cpu and x.numel()):
+            return []
+    is_transformed = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
+    if is_transformed or torch.is_autocast_enabled("cpu") or _has_any_global_hook():
+        return []
+    try:
+        return layers_of(module, *arguments)
+    except NoForm:
+        return []
 
 
-def build(blueprint: Blueprint) -> Agent:
-    (agent, settings), extractor = blueprint.agent, blueprint.extractor.kind
-    unusual_network = settings.get("noisy") or settings.get("dueling") or blueprint.spaces.masked
-    unusual_network = unusual_network or settings.get("last_activation") == "elu"
-    by_autograd = extractor not in (Dummy, OFENet, SALE) or unusual_network
-    covered = {**_BY_HAND, **(_ONLY_WITH_KERNELS if native.library() else {})}
-    by_hand, optimizer = None if by_autograd else covered.get(agent), flat_kind(*blueprint.optim)
-    assert optimizer
-    built = blueprint.build(by_hand, {OFENet: TunedOFENet, SALE: TunedSALE}.get(extractor), optimizer)
-    if agent is not TRPO:  # which needs second derivatives
-        use_kernel(built)
-    return built
+def _count_of(critics: CriticEnsemble) -> int:
+    return critics._modules["weights"]._parameters["0"].shape[0]  # type: ignore[union-attr]
+
+
+def _with_packed_rows(x: Tensor) -> Tensor:
+    return x if x.stride(1) == 1 else x.contiguous()
+
+
+class _Forward(FastMethod):
+    def __call__(self, *inputs: Tensor, **named: Any) -> Any:
+        if not named and (layers := _layers_for(self.module, inputs)) and self.suits(*inputs):
+            return passes.run(layers, self.module, list(map(_with_packed_rows, inputs)))
+        return self.plain(*inputs, **named)
+
+    def suits(self, *inputs: Tensor) -> bool:
+        return bool(self.module._modules) or inputs[0].numel() >= LEAST_ALONE
+
+
+class _SquashForward(_Forward):
+    def suits(self, *inputs: Tensor) -> bool:
+        (rows, width), noise = inputs[0].shape, inputs[1]
+        return noise.shape == (rows, width / 2) and not noise.requires_grad
+
+
+class _QForward(FastMethod):
+    def __call__(self, z: Tensor, with_noise: bool = True) -> Tensor:
+        if not (layers := _layers_for(self.module, [z])):
+            return self.plain(z, with_noise)
+        return passes.run(layers, self.module, [_with_packed_rows(z)]).unflatten(-1, self.module.shape)
+
+
+class _EnsembleForward(FastMethod):
+    def __call__(self, x: Tensor, members: Tensor | slice | None = None) -> Tensor:
+        chosen = None if members is None else _numbers(_count_of(self.module))[members].contiguous()
+        if not (layers := _layers_for(self.module, [x], chosen)):
+            return self.plain(x, members)
+        return passes.run(layers, self.module, [_with_packed_rows(x)], members).squeeze(-1)
+
+
+class _Fit(FastMethod):
+    """A few critics at a time take their whole step while they are in the cache, and keep no `grad`."""
+
+    def __call__(self, x: Tensor, target: Tensor, lesson: Lesson) -> Tensor:
+        optimizer: Any = lesson.optimizer
+        is_built_in = (
+            type(lesson.head) is Scalar and type(optimizer) is KernelOptimizer and optimizer.uses_kernel
+        )
+        is_plain = (
+            is_built_in
+            and lesson.projection == "none"
+            and target.shape == x.shape[:1]
+            and not (x.requires_grad or target.requires_grad)
+        )
+        layers = _layers_for(self.module, [x]) if is_plain and is_packed(target) else []
+        weights = passes.parameters_of(layers)
+        following: list[Any] = [None] * len(weights)
+        if lesson.followers is not None:
+            following = passes.parameters_of(_layers_for(lesson.followers, [x]))
+        is_whole = layers and len(following) == len(weights) and set(weights) == set(optimizer.parameters)
+        if not is_whole or any(weight._backward_hooks or not weight.requires_grad for weight in weights):
+            return self.plain(x, target, lesson)
+        x, loss, count = _with_packed_rows(x), torch.zeros(()), weights[0].shape[0]
+        floats = 2 * sum(w.numel() + x.shape[0] * w.shape[0] * w.shape[1] * (w.dim() == 3) for w in weights)
+        stacks = min(count, -(-4 * floats // STACK_BYTES))
+        for first, members in _stacks(count, stacks):
+            for layer in layers:
+                layer.members = members
+            kernels.squared_error((1 / count, values := passes.forward(layers, x), target, loss))
+            rows = zip(weights, passes.backward(layers, values, True, None)[1], following, strict=True)
+            optimizer.descend(rows, lesson.lr_share, tau=lesson.tau, members=(first, members.shape[0]))
+        return loss
+
+
+@functools.cache
+def _stacks(count: int, stacks: int) -> list[tuple[int, Tensor]]:
+    return [(int(members[0]), members) for members in torch.arange(count).tensor_split(stacks)]
+
+
+_FORWARDS = {Squash: _SquashForward, QNetwork: _QForward, CriticEnsemble: _EnsembleForward}
+
+
+def tune(network: nn.Module) -> None:
+    """Its weights, and their names, stay as they are."""
+    for module in filter(has_form, network.modules()):
+        vars(module)["forward"] = _FORWARDS.get(type(module), _Forward)(module, module.forward)
+        if type(module) is CriticEnsemble:
+            vars(module)["fit"] = _Fit(module, module.fit)
+    for module in network.modules():
+        for name in getattr(module, "replayed", ()):
+            if not is_users(getattr(module, name)):
+                vars(module)[name] = Replayed(module, getattr(module, name))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ofenet_exp.backends.cuda.gpu import Gpu
 from ofenet_exp.interfaces import Metrics
-from ofenet_exp.tally import Tally
+from ofenet_exp.interfaces.tally import Tally
 
 # From a step's arrays on the device, to each update's metrics and any actions.
 Step = Callable[[Sequence[Tensor]], tuple[list[Metrics], Tensor | None]]

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from ofenet_exp.buffers.ring import Ring
+from ofenet_exp.interfaces.tally import Tally
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.tally import Tally
 
 _CONTAINERS = (dict, list, set, deque, np.ndarray)
 _KNOWN = (Tensor, Optimizer, Ring, Tally)

@@ -15,7 +15,7 @@ from ofenet_exp.backends.cuda.snapshot import Snapshot, contents
 from ofenet_exp.buffers.ring import Ring
 from ofenet_exp.errors import UsageError, is_out_of_gpu_memory
 from ofenet_exp.interfaces import Agent, Metrics, Transition
-from ofenet_exp.modes import in_mode
+from ofenet_exp.interfaces.modes import in_mode
 
 _TRIALS = 3
 _MOST_KINDS = 64

@@ -12,10 +12,11 @@ from typing import Any, BinaryIO
 
 import submitit
 
+from ofenet_exp.launchers.slurm import scheduler
 from ofenet_exp.launchers.slurm.job import EXIT_REQUEUE
 from ofenet_exp.launchers.slurm.settings import Settings
-from ofenet_exp.runs import provenance, scheduler
-from ofenet_exp.runs.submissions import Submission
+from ofenet_exp.launchers.slurm.submissions import Submission
+from ofenet_exp.runs import provenance
 
 _SBATCH_SECONDS = 120.0
 _STOCK_ARRAY_LIMIT = 1001

@@ -5,7 +5,7 @@ import signal
 import time
 
 from ofenet_exp.launchers.plan import Plan
-from ofenet_exp.runs import submissions
+from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs.folder import ACTIVE
 
 _POLL_SECONDS = 1.0

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers import worker
+from ofenet_exp.launchers.slurm import scheduler, submissions
+from ofenet_exp.launchers.slurm.submissions import Submission
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
-from ofenet_exp.runs import provenance, scheduler, submissions
+from ofenet_exp.runs import provenance
 from ofenet_exp.runs.folder import UNFINISHED, Run
 from ofenet_exp.runs.run_lock import LEASE_SECONDS, RunLock
-from ofenet_exp.runs.submissions import Submission
 from ofenet_exp.text import counted
 
 _POLL_SECONDS = 0.1

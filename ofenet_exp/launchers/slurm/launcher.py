@@ -12,14 +12,15 @@ from typing import Any, BinaryIO, TypeVar
 
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Plan, PlannedRun
+from ofenet_exp.launchers.slurm import scheduler, submissions
 from ofenet_exp.launchers.slurm.batch import JobArray, array_limit, longest_minutes, target_cluster
 from ofenet_exp.launchers.slurm.follow import follow
 from ofenet_exp.launchers.slurm.request import Request
+from ofenet_exp.launchers.slurm.scheduler import SlurmError
 from ofenet_exp.launchers.slurm.settings import Settings
-from ofenet_exp.runs import locks, provenance, scheduler, submissions
+from ofenet_exp.launchers.slurm.submissions import Submission
+from ofenet_exp.runs import locks, provenance
 from ofenet_exp.runs.folder import ACTIVE
-from ofenet_exp.runs.scheduler import SlurmError
-from ofenet_exp.runs.submissions import Submission
 from ofenet_exp.text import counted
 
 _COMMANDS = ("sbatch", "srun", "squeue")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ofenet_exp.rows import Rows
+from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.user_modules import is_users
 from ofenet_exp.training.attributes.kinds import (
     FROM_TEXT,

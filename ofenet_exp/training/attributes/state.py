@@ -30,6 +30,7 @@ def _attributes(root: nn.Module, of_a_policy: bool) -> Iterator[tuple[str, Any]]
     """By the key under which each is stored. Of a built-in module, only the numbers that a user may set."""
     for prefix, module in root.named_modules():
         left_out = {*_OF_EVERY_MODULE, *getattr(module, "not_checkpointed", ())}
+        left_out |= set(getattr(module, "replayed", ()))
         own = vars(module) | {name: module._buffers[name] for name in module._non_persistent_buffers_set}
         if not _is_users(module):
             own = {name: value for name, value in own.items() if isinstance(value, int | float | str)}

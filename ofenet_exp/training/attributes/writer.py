@@ -18,8 +18,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.nets.optimizer import Optimizer
-from ofenet_exp.rows import Rows
 from ofenet_exp.training.attributes.kinds import (
     FROM_TEXT,
     GENERATORS,

@@ -10,7 +10,7 @@ from slurm_support import SLURM, launch_here, states_of, status_of, write_comman
 from support import TINY, ofenet, plan
 
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.runs import scheduler, submissions
+from ofenet_exp.launchers.slurm import scheduler, submissions
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.sweep.launch import prepare
 

@@ -1,0 +1,36 @@
+# @package agent
+# What the agents that are made from parts have in common.
+actor: mlp
+actor_options: {}
+critic: mlp
+critic_options: {}
+head: scalar
+head_options: {}
+hidden: ${env.preset.hidden}
+critic_hidden: null
+widen_to_match: null
+dropout: 0.0
+layer_norm: false
+n_critics: 2
+n_target_critics: null
+target: copy
+target_value: min
+actor_value: min
+utd: 1
+policy_delay: null
+batch_size: ${env.preset.batch_size}
+buffer_size: 1_000_000
+recency: null
+gamma: 0.99
+tau: 0.005
+n_step: 1
+reward_scale: 1.0
+normalize_rewards: auto
+normalize_features: false
+realign: true
+project: none
+reset_every: null
+beta1: null
+decay_steps: null
+decay: linear
+final_lr_share: 0.02

@@ -1,0 +1,186 @@
+/* Linear layers, forward and backward.
+ *
+ * A general BLAS clears the result, copies both factors, and leaves the bias and the ReLU to other passes. At a few
+ * hundred units those passes show. Here a panel of one factor stays in the first-level cache while the other's rows
+ * go by, and a tile's sums stay in the registers.
+ */
+#include <stdlib.h>
+#include "kernel.h"
+
+enum { ROWS = 6, VECTORS = LANES / 4, COLUMNS = VECTORS * LANES, DEPTH = 288, FEW = 3 };
+#ifdef __AVX512BF16__ /* A lane can hold two numbers in bfloat16, and one instruction multiplies both. */
+enum { HAS_PAIRS = 1 };
+#define PAIRS_ADDED(a, b, sum) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
+#else
+enum { HAS_PAIRS = 0 };
+#define PAIRS_ADDED(a, b, sum) (sum)
+#endif
+#define INLINED static inline __attribute__((always_inline))
+
+static Matrix transposed(Matrix m) { return (Matrix){m.at, 1, m.columns, m.rows, m.size, 0, m.right, m.down}; }
+
+static inline Bits in_bfloat16(Vector x) { return ((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000; }
+
+/* A factor whose columns are summed over. With pairs, its column k shares a lane with its column k + depth. */
+typedef struct { Matrix m; ptrdiff_t depth; int halved; } Factor;
+
+/* The lanes that lie side by side in memory from here on: along a row, or else down a column. */
+INLINED Vector lanes_at(const Factor *f, ptrdiff_t i, ptrdiff_t k, ptrdiff_t count, int along) {
+    const float *at = f->m.at + i * f->m.down + k * f->m.right;
+    if (!f->halved) return load(at, count);
+    ptrdiff_t left = f->m.columns - f->depth - k, partners = !HAS_PAIRS || left <= 0 ? 0 : along ? left : count;
+    return (Vector)(in_bfloat16(load(at, count)) | in_bfloat16(load(at + f->depth * f->m.right, partners)) >> 16);
+}
+
+/* Copies a block of a factor, with its rows as rows or as columns. `to` has room for whole vectors both ways. */
+static void arrange(Factor f, ptrdiff_t i, ptrdiff_t rows, ptrdiff_t k, ptrdiff_t depth, int as_rows, float *to, ptrdiff_t down) {
+    const int along = f.m.right == 1, turns = along != as_rows;
+    const ptrdiff_t lines = along ? rows : depth;
+#define LANES_OF(line) (along ? lanes_at(&f, i + (line), k + j, n, 1) : lanes_at(&f, i + j, k + (line), n, 0))
+    for (ptrdiff_t line = 0; line < lines; line += turns ? LANES : 1)
+        ALONG(along ? depth : rows) {
+            if (!turns) { store(to + line * down + j, LANES_OF(line), LANES); continue; }
+            Vector v[LANES], zipped[LANES];
+#pragma GCC unroll 16
+            for (int l = 0; l < LANES; l++) v[l] = line + l < lines ? LANES_OF(line + l) : ALL(0);
+#pragma GCC unroll 4
+            for (int stage = 1; stage < LANES; stage *= 2) {
+#pragma GCC unroll 8
+                for (int l = 0; l < LANES / 2; l++) zip(v[l], v[l + LANES / 2], zipped + 2 * l);
+#pragma GCC unroll 16
+                for (int l = 0; l < LANES; l++) v[l] = zipped[l];
+            }
+#pragma GCC unroll 16
+            for (int l = 0; l < LANES; l++) store(to + (j + l) * down + line, v[l], LANES);
+        }
+}
+
+static _Alignas(64) float panel[DEPTH * COLUMNS]; /* the caller holds the interpreter's lock */
+
+typedef struct {
+    const float *a[ROWS], *bias;
+    float *out[ROWS];
+    ptrdiff_t rows, columns, depth;
+    int adds, relu;
+} Tile;
+
+/* The last three arguments are constants where this is inlined, so the sums stay in registers. */
+INLINED void multiply_tile(const Tile *t, int rows, int vectors, int paired) {
+    Vector sums[ROWS][VECTORS] = {0};
+    const float *b = panel;
+    for (ptrdiff_t k = 0, depth = t->depth; k < depth; k++, b += COLUMNS)
+#pragma GCC unroll 6
+        for (int i = 0; i < rows; i++)
+#pragma GCC unroll 4
+            for (int v = 0; v < vectors; v++) {
+                Vector x = ALL(t->a[i][k]), y = VECTOR(load)(b + LANES * v);
+                sums[i][v] = paired ? PAIRS_ADDED(x, y, sums[i][v]) : VECTOR(fmadd)(x, y, sums[i][v]);
+            }
+    const Tile c = *t;
+#pragma GCC unroll 6
+    for (int i = 0; i < rows; i++)
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) {
+            if (i >= c.rows) return;
+            ptrdiff_t count = v < vectors - 1 ? LANES : c.columns - LANES * v;
+            Vector x = sums[i][v] + load_or(0, c.adds ? c.out[i] : c.bias, LANES * v, count);
+            store(c.out[i] + LANES * v, c.relu ? activated(x, RELU) : x, count);
+        }
+}
+
+#define OF_SIZE(rows, v) case 8 * rows + v: \
+    if (v <= VECTORS) paired ? multiply_tile(t, rows, v, HAS_PAIRS) : multiply_tile(t, rows, v, 0); \
+    break;
+#define OF_ROWS(rows) OF_SIZE(rows, 1) OF_SIZE(rows, 2) OF_SIZE(rows, 3) OF_SIZE(rows, 4)
+static void multiply_any_tile(const Tile *t, int paired) {
+    switch ((t->rows + 1) / 2 * 16 + (t->columns + LANES - 1) / LANES) { OF_ROWS(2) OF_ROWS(4) OF_ROWS(6) }
+}
+
+typedef struct { int halved, adds, relu; const float *bias; const int32_t *rows; } Options;
+
+/* out = a @ b.T, for all of a's rows, or for the first `a.rows` of those that are listed. */
+static void multiply(Matrix a, Matrix b, Matrix out, Options o) {
+    static float *copy;
+    static ptrdiff_t room;
+    const int paired = o.halved && HAS_PAIRS;
+    const ptrdiff_t depth = (a.columns + paired) / (1 + paired), blocks = (depth + DEPTH - 1) / DEPTH, count = a.rows;
+    if (o.halved || a.right != 1) {
+        const ptrdiff_t down = ((depth + 15) / 16 | 1) * 16, needed = (out.rows + LANES) * down; /* odd cache lines */
+        if (needed > room) free(copy), copy = aligned_alloc(64, sizeof(float) * (room = needed));
+        arrange((Factor){a, depth, o.halved}, 0, out.rows, 0, depth, 1, copy, down);
+        a.at = copy, a.down = down;
+    }
+    for (ptrdiff_t first = 0; first < b.rows; first += COLUMNS)
+        for (ptrdiff_t block = 0, k = 0; block < blocks; block++, k = depth * block / blocks) {
+            Tile t = {.columns = least(COLUMNS, b.rows - first), .depth = depth * (block + 1) / blocks - k};
+            t.bias = o.bias ? o.bias + first : NULL, t.adds = o.adds || block, t.relu = o.relu && block == blocks - 1;
+            arrange((Factor){b, depth, o.halved}, first, t.columns, k, t.depth, 0, panel, COLUMNS);
+            for (ptrdiff_t i = 0; i < count; i += ROWS) {
+                t.rows = least(ROWS, count - i);
+                for (int r = 0; r < ROWS; r++) {
+                    ptrdiff_t index = least(i + r, count - 1), place = o.rows ? o.rows[index] : index;
+                    t.a[r] = a.at + place * a.down + k, t.out[r] = out.at + place * out.down + first;
+                    for (int j = 0; j < t.columns; j += 16) __builtin_prefetch(t.out[r] + j, 1, 2);
+                }
+                multiply_any_tile(&t, paired);
+            }
+        }
+}
+
+/* For acting, and for a critic's last layer: too few rows or outputs to fill a tile. */
+static void multiply_by_dots(Matrix x, Matrix weight, const float *bias, Matrix out) {
+    for (ptrdiff_t i = 0; i < out.rows; i++)
+        for (ptrdiff_t unit = 0; unit < weight.rows; unit++) {
+            Vector sum = ALL(0);
+            ALONG(weight.columns) sum += load(x.at + i * x.down + j, n) * load(weight.at + unit * weight.down + j, n);
+            row(out, i)[unit] = sum_of(sum) + (bias ? bias[unit] : 0);
+        }
+}
+
+/* It reads as many of x's columns as the weight has. */
+KERNEL(linear, 2) {
+    const int activation = numbers[0], halved = numbers[1];
+    for (ptrdiff_t s = 0; s < tensors[3].stack; s++) {
+        const ptrdiff_t whose = chosen(tensors[4], s);
+        Matrix x = member(tensors[0], s), weight = member(tensors[1], whose), out = member(tensors[3], s);
+        const float *bias = row(tensors[2], whose);
+        const int by_dots = !halved && least(out.rows, out.columns) <= FEW;
+        x.columns = weight.columns;
+        if (by_dots) multiply_by_dots(x, weight, bias, out);
+        else multiply(x, weight, out, (Options){halved, .relu = activation == RELU, .bias = bias});
+        if (activation > (by_dots ? PLAIN : RELU))
+            ALONG(out.rows * out.columns) store(out.at + j, activated(load(out.at + j, n), activation), n);
+    }
+}
+
+/* The gradient goes back through the activation in place. x's gradient is made from the column `first` on. */
+KERNEL(linear_back, 4) {
+    const int activation = numbers[0], halved = numbers[1], first = numbers[2];
+    for (ptrdiff_t s = 0; s < tensors[3].stack; s++) {
+        Matrix x = member(tensors[0], s), weight = member(tensors[1], chosen(tensors[7], s)), y = member(tensors[2], s);
+        Matrix gradient = member(tensors[3], s), to_x = member(tensors[4], s), to_weight = member(tensors[5], s);
+        float *to_bias = row(tensors[6], s);
+        const int adds = numbers[3] || (s && !to_x.next);
+        int32_t rows[gradient.rows], count = 0; /* under a minimum, each critic matters for only some of the rows */
+        if (to_bias) memset(to_bias, 0, sizeof(float) * gradient.columns);
+        for (ptrdiff_t i = 0; i < gradient.rows; i++) {
+            float *at = row(gradient, i);
+            Vector size = ALL(0);
+            ALONG(gradient.columns) {
+                Vector g = load(at + j, n);
+                if (activation) store(at + j, g = back_through(g, load(row(y, i) + j, n), activation), n);
+                if (to_bias) add_to(to_bias + j, g, n);
+                size += magnitude(g);
+            }
+            const int matters = to_weight.at || sum_of(size) != 0;
+            rows[count] = i, count += matters;
+            if (to_x.at && !adds && (first || !matters))
+                memset(row(to_x, i), 0, sizeof(float) * (matters ? first : weight.columns));
+        }
+        x.columns = weight.columns;
+        if (to_weight.at) multiply(transposed(gradient), transposed(x), to_weight, (Options){halved});
+        if (!to_x.at) continue;
+        weight.at += first, weight.columns -= first, to_x.at += first, gradient.rows = count;
+        multiply(gradient, transposed(weight), to_x, (Options){halved, adds, .rows = rows});
+    }
+}
