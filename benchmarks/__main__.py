@@ -16,13 +16,16 @@ def apart(part: Callable[..., None], *arguments: object) -> None:
 
 def main() -> None:
     from benchmarks import (
-        bfloat16,
         command_speed,
         feature_cost,
         gpu_speed,
+        last_release,
         other_agents,
         overhead,
+        own_parts,
+        precision,
         report_speed,
+        small_networks,
         training_speed,
     )
     from ofenet_exp.runs import provenance
@@ -35,7 +38,11 @@ def main() -> None:
         "overhead": lambda: apart(overhead.bookkeeping, args.device),
         "features": lambda: apart(feature_cost.main),
         "checkpoint": lambda: apart(overhead.humanoid_checkpoint, args.device),
-        "bfloat16": lambda: apart(bfloat16.main, args.rounds),
+        "parts": lambda: own_parts.main(args.rounds),
+        "bfloat16": lambda: precision.main(args.rounds),
+        "rltools": lambda: small_networks.main(args.rounds),
+        "release": lambda: last_release.main(args.against, args.rounds, of_the_command=False),
+        "sweep": lambda: last_release.main(args.against, args.rounds, of_the_command=True),
         "gpu": lambda: gpu_speed.main(args.device, args.rounds),
         "commands": lambda: apart(command_speed.main),
         "report": report_speed.main,
@@ -49,6 +56,7 @@ def main() -> None:
     )
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--rounds", type=int, default=9, help="turns of each contestant, 2 or more")
+    parser.add_argument("--against", default=last_release.REVISION, help="the revision for release and sweep")
     args = parser.parse_args()
     if args.rounds < 2 or not set(args.parts) <= set(parts):
         parser.error(f"choose 2 or more rounds, and parts from {', '.join(parts)}")

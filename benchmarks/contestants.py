@@ -18,13 +18,15 @@ Work = Callable[[float], float]  # from seconds to spend, to a rate
 Built = tuple[Work, dict[str, Any]]
 
 
-def repeating(step: Callable[[], object], steps_each: int = 1) -> Work:
+def repeating(
+    step: Callable[[], object], steps_each: int = 1, clock: Callable[[], float] = time.perf_counter
+) -> Work:
     def work(seconds: float) -> float:
-        began, count = time.perf_counter(), 0
-        while time.perf_counter() - began < seconds:
+        began, count = clock(), 0
+        while clock() - began < seconds:
             step()
             count += steps_each
-        return count / (time.perf_counter() - began)
+        return count / (clock() - began)
 
     return work
 

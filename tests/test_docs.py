@@ -3,10 +3,14 @@
 import re
 
 import pytest
+import torch
+from parts import fill
 from support import CHECKOUT, assert_same_run, plan, train_planned, untimed_metrics, write_examples
 
 from ofenet_exp import load_policy
+from ofenet_exp.backends.choice import build_agent
 from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.training.assemble import blueprint_of
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
@@ -23,6 +27,9 @@ def blocks(page):
         "agent=tiny_ddpg extractor=ofenet",
         "agent=patient_td3 extractor=fourier",
         "agent=tiny_ddpg extractor=rollout",
+        "agent=cautious extractor=rewarded",
+        "agent=shrinking agent.every=7 agent.critic=residual_critic.Critic "
+        "agent.actor=residual_critic.Critic",
     ],
 )
 def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, parts):
@@ -38,7 +45,13 @@ def test_the_extending_examples_train_resume_and_load(tmp_path, monkeypatch, par
     train_until("cut", 33)
     run = train_until("cut", 60)
     assert_same_run(run, train_until("straight", 60))
-    own = ["tiny_ddpg.TanhPolicy", "fourier.Fourier", "rollout.Rollout"]
+    own = [
+        "tiny_ddpg.TanhPolicy",
+        "fourier.Fourier",
+        "rollout.Rollout",
+        "rewarded.Rewarded",
+        "residual_critic.Critic",
+    ]
     assert -0.2 <= load_policy(run.path, allow=own)([0.5])[0] <= 0.1
 
 
@@ -55,6 +68,54 @@ def test_the_example_extractor_learns(tmp_path, monkeypatch):
     run = train_planned(plan(tmp_path, *words, source=ConfigSource(extra=tmp_path / "conf")).runs[0])
     first, _, last = (row["pretrain/loss"] for row in untimed_metrics(run) if "pretrain/loss" in row)
     assert last < first / 3
+
+
+@pytest.fixture
+def example_agent(tmp_path, monkeypatch):
+    write_examples("extending.md", tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def build(words):
+        (planned,) = plan(tmp_path, *words.split(), source=ConfigSource(extra=tmp_path / "conf")).runs
+        torch.manual_seed(0)
+        blueprint = blueprint_of(planned.config, planned.checked.spaces, torch.device("cpu"), 99)
+        fill(agent := build_agent(blueprint, "auto", pytest.fail).agent, 30)
+        return agent
+
+    return build
+
+
+def test_the_example_critic_target_and_reward_head_do_what_the_page_says(example_agent):
+    agent = example_agent(
+        "agent=cautious agent.critic=residual_critic.Critic "
+        "agent.critic_options.expansion=3 extractor=rewarded"
+    )
+    assert [(type(critic).__name__, critic.blocks[1][1].out_features) for critic in agent.critics] == [
+        ("Critic", 192)
+    ] * 5
+    assert agent.next_value(torch.tensor([[1.0], [3.0], [5.0]])) == 3 - 0.75 * 2
+    before = agent.extractor.reward_head.weight.clone()
+    losses = [agent.update()["loss/extra"] for _ in range(30)]
+    assert losses[-1] < losses[0] and not agent.extractor.reward_head.weight.equal(before)
+
+
+def test_the_example_resets_come_when_they_are_due(example_agent):
+    agent, steps = example_agent("agent=shrinking agent.every=4 extractor=dummy"), []
+    for _ in range(9):
+        agent.update()
+        steps.append(int(agent.critic_optimizer.state_dict()["state"][0]["step"]))
+        assert agent.targets.weights[0].equal(agent.critics.weights[0]) == (steps[-1] == 0)
+    assert steps == [1, 2, 3, 0, 1, 2, 3, 0, 1]
+
+
+def test_the_examples_of_parts_are_short_and_use_public_names():
+    names = ("residual_critic", "cautious", "shrinking", "rewarded")
+    examples = [
+        block for block in blocks("extending.md") if block.startswith(tuple(f"# {n}.py" for n in names))
+    ]
+    assert [block.count("\n") < 25 for block in examples] == [True] * 4
+    imported = set(re.findall(r"ofenet_exp\.([\w.]+)", "".join(examples)))
+    assert imported == {"interfaces", "agents.redq", "extractors.ofenet"}
 
 
 def test_the_example_experiment_plans(tmp_path):

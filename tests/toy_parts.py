@@ -108,3 +108,16 @@ class Watchful(REDQ):
 class Indexing(REDQ):
     def act(self, obs):
         return super().act(obs).argmax(1)
+
+
+class Squeezed(torch.nn.Linear):
+    def __init__(self, inputs, hidden, outputs):
+        super().__init__(inputs, 1)
+
+    def forward(self, x):
+        return super().forward(x)[:, 0]
+
+
+class Shallow(torch.nn.Linear):
+    def __init__(self, inputs, hidden, outputs):
+        super().__init__(inputs, outputs)

@@ -4,7 +4,6 @@ actor: residual
 actor_options: {norm: batch}
 critic: residual
 critic_options: {norm: batch}
-hidden: {_default_: [128, 128], pendulum: [32]}
 critic_hidden: {_default_: [256, 256], pendulum: [64]}
 target: both
 project: weights_and_norms
@@ -23,3 +22,4 @@ _preset_:
   batch_size: 512
   aux_batch_size: 256
   random_steps: 10_000
+  hidden: {_default_: [128, 128], pendulum: [32]}

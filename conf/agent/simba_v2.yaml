@@ -3,7 +3,6 @@ defaults: [redq, shared/categorical_sac, _self_]
 actor: hyperspherical
 actor_options: {heads: 2}
 critic: hyperspherical
-hidden: {_default_: [128], pendulum: [32]}
 critic_hidden: {_default_: [512, 512], pendulum: [64]}
 n_critics: {_default_: 2, dmc: 1}  # one where no episode terminates
 utd: 2
@@ -16,3 +15,4 @@ final_lr_share: 0.5
 
 _preset_:
   lr: 1.0e-4
+  hidden: {_default_: [128], pendulum: [32]}

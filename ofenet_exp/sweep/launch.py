@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ofenet_exp.backends.cpu import native
+from ofenet_exp.backends.cpu.bfloat16_gain import note_on_bfloat16
 from ofenet_exp.config.request import Request, read_request
 from ofenet_exp.config.search import SearchRequest
 from ofenet_exp.config.source import ConfigSource
@@ -19,7 +20,7 @@ from ofenet_exp.runs.user_modules import Source
 from ofenet_exp.sweep.plan import make_plan
 from ofenet_exp.sweep.search.driver import SearchPlan, plan_search
 from ofenet_exp.tracking import mirror, settings
-from ofenet_exp.training.assemble import part_of
+from ofenet_exp.training.assemble import choose_device, part_of
 
 
 def prepare(
@@ -71,6 +72,14 @@ def launch(plan: Plan, launcher: Any) -> int | None:
     is_local = isinstance(launcher, LocalLauncher)
     if trouble := native.build().trouble if is_local else native.build_for_other_nodes():
         plan.watcher.say(f"note: {trouble}")
+    halved = next((p.config for p in plan.pending if p.config["precision"] == "bfloat16"), None)
+    on_this_cpu = halved and is_local and choose_device(halved["device"]).type == "cpu"
+    if (
+        halved
+        and on_this_cpu
+        and (note := note_on_bfloat16(halved["backend"] != "autograd" and halved["threads"] == 1))
+    ):
+        plan.watcher.say(f"note: {note}")
     if not is_local:  # each of its workers starts a mirror of its own
         return launcher.launch(plan)
     runs, set_aside = [p.run for p in plan.runs], [p.replaces for p in plan.runs if p.replaces]

@@ -10,7 +10,7 @@ import sys
 import pytest
 import torch
 import yaml
-from parts import make_setup
+from parts import make_blueprint, make_setup
 from recorded_gpu import Reads
 from support import (
     CHECKOUT,
@@ -53,6 +53,10 @@ COVERED = {
     ),
     "ddpg": ("ddpg", "cnn"),
     "crossq": ("crossq", "sale"),
+    "xqc": ("xqc", "dummy", "agent.reset_every=27"),
+    "simba_v2": ("simba_v2", "ofenet", "agent.n_critics=3", "agent.n_target_critics=2"),
+    "flashsac": ("flashsac", "ofenet", "env.num_envs=2", "precision=bfloat16"),
+    "quantile": ("td3", "dummy", "agent.head=quantile", "agent.critic=residual", "agent.target_value=mean"),
     "td7": (
         "td7",
         "sale",
@@ -93,8 +97,9 @@ def assert_trained_alike(run, eager):
     assert run.status()["state"] == eager.status()["state"] == "finished"
     assert untimed_metrics(run) == untimed_metrics(eager)
     assert run.policy_path.read_bytes() == eager.policy_path.read_bytes()
-    # A graph has chosen one more action, so TD3's exploration has drifted once more.
-    torch.testing.assert_close(weights(run) | {"drift": 0}, weights(eager) | {"drift": 0}, rtol=0, atol=0)
+    # A graph has chosen one more action, so any noise that lasts has moved once more.
+    noise = dict.fromkeys(("drift", "held_noise.noise", "held_noise.steps_left"), 0)
+    torch.testing.assert_close(weights(run) | noise, weights(eager) | noise, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("case", COVERED)
@@ -108,6 +113,11 @@ def test_replays_equal_eager_steps_bit_for_bit_through_a_resume(tmp_path, record
     assert (run.status()["backend"], run.status().get("notes")) == ("cuda_graph", None)
     assert recorded_gpu.replays - 3 * recorded_gpu.captures >= 27 // run.config()["env"]["num_envs"]
     assert_trained_alike(run, eager)
+
+
+def test_a_users_network_has_to_declare_itself_safe_too():
+    blueprint = make_blueprint(critic="torch.nn.Bilinear")
+    assert steps.obstacle(blueprint) == "Bilinear has not declared graph_safe = True"
 
 
 def test_every_built_in_agent_that_declares_itself_safe_is_covered():

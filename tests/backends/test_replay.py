@@ -121,6 +121,12 @@ class Restless(REDQ):
                 self.policy.actor.net[1].register_forward_hook(lambda module, x, y: y * np.random.random())
 
 
+class Meddling(REDQ):
+    def after_step(self):
+        if self.updates.count == 10:
+            self.extractor.head.weight.data = 0.5 * self.extractor.head.weight.data
+
+
 class Resets(REDQ):
     def after_step(self):
         if self.updates.count == 10:
@@ -192,6 +198,7 @@ def test_a_method_with_other_python_in_it_is_never_replayed(kind, settings):
 
 
 def test_a_tape_is_dropped_when_its_surroundings_change():
+    assert 3 < replays_of(Meddling, 12, ofenet={}, **SMALL) < 10
     assert 3 < replays_of(Restless, 45, **SMALL) < 20
 
 

@@ -1,4 +1,4 @@
-"""The first stored runs of IMeL, A3C, CrossQ and TD7. The files in tests/stored/ are never regenerated."""
+"""The first stored runs of the newer agents. The files in tests/stored/ are never regenerated."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from ofenet_exp.runs.folder import find_runs
 
 RECORDS = {
     folder: yaml.safe_load((TESTS / "stored" / folder / "runs.yaml").read_text())
-    for folder in ("imel_a3c", "crossq_td7")
+    for folder in ("imel_a3c", "crossq_td7", "from_parts")
 }
 
 

@@ -128,7 +128,8 @@ def tune(network: nn.Module) -> None:
         vars(module)["forward"] = _FORWARDS.get(type(module), _Forward)(module, module.forward)
         if type(module) is CriticEnsemble:
             vars(module)["fit"] = _Fit(module, module.fit)
+    has_users = any(is_users(type(module)) for module in network.modules())
     for module in network.modules():
         for name in getattr(module, "replayed", ()):
             if not is_users(getattr(module, name)):
-                vars(module)[name] = Replayed(module, getattr(module, name))
+                vars(module)[name] = Replayed(module, getattr(module, name), has_users)

@@ -8,6 +8,7 @@
 #include "kernel.h"
 
 enum { ROWS = 6, VECTORS = LANES / 4, COLUMNS = VECTORS * LANES, DEPTH = 288, FEW = 3 };
+enum { SMALL = 8192 }; /* a matrix of so many floats stays in the first-level cache */
 #ifdef __AVX512BF16__ /* A lane can hold two numbers in bfloat16, and one instruction multiplies both. */
 enum { HAS_PAIRS = 1 };
 #define PAIRS_ADDED(a, b, sum) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
@@ -60,7 +61,7 @@ static _Alignas(64) float panel[DEPTH * COLUMNS]; /* the caller holds the interp
 typedef struct {
     const float *a[ROWS], *bias;
     float *out[ROWS];
-    ptrdiff_t rows, columns, depth;
+    ptrdiff_t rows, columns, depth, right;
     int adds, relu;
 } Tile;
 
@@ -68,7 +69,7 @@ typedef struct {
 INLINED void multiply_tile(const Tile *t, int rows, int vectors, int paired) {
     Vector sums[ROWS][VECTORS] = {0};
     const float *b = panel;
-    for (ptrdiff_t k = 0, depth = t->depth; k < depth; k++, b += COLUMNS)
+    for (ptrdiff_t k = 0, right = t->right; b < panel + t->depth * COLUMNS; k += right, b += COLUMNS)
 #pragma GCC unroll 6
         for (int i = 0; i < rows; i++)
 #pragma GCC unroll 4
@@ -104,23 +105,23 @@ static void multiply(Matrix a, Matrix b, Matrix out, Options o) {
     static ptrdiff_t room;
     const int paired = o.halved && HAS_PAIRS;
     const ptrdiff_t depth = (a.columns + paired) / (1 + paired), blocks = (depth + DEPTH - 1) / DEPTH, count = a.rows;
-    if (o.halved || a.right != 1) {
+    if (o.halved || (a.right != 1 && a.size > SMALL)) {
         const ptrdiff_t down = ((depth + 15) / 16 | 1) * 16, needed = (out.rows + LANES) * down; /* odd cache lines */
         if (needed > room) free(copy), copy = aligned_alloc(64, sizeof(float) * (room = needed));
         arrange((Factor){a, depth, o.halved}, 0, out.rows, 0, depth, 1, copy, down);
-        a.at = copy, a.down = down;
+        a.at = copy, a.down = down, a.right = 1;
     }
     for (ptrdiff_t first = 0; first < b.rows; first += COLUMNS)
         for (ptrdiff_t block = 0, k = 0; block < blocks; block++, k = depth * block / blocks) {
-            Tile t = {.columns = least(COLUMNS, b.rows - first), .depth = depth * (block + 1) / blocks - k};
+            Tile t = {.columns = least(COLUMNS, b.rows - first), .depth = depth * (block + 1) / blocks - k, .right = a.right};
             t.bias = o.bias ? o.bias + first : NULL, t.adds = o.adds || block, t.relu = o.relu && block == blocks - 1;
             arrange((Factor){b, depth, o.halved}, first, t.columns, k, t.depth, 0, panel, COLUMNS);
             for (ptrdiff_t i = 0; i < count; i += ROWS) {
                 t.rows = least(ROWS, count - i);
                 for (int r = 0; r < ROWS; r++) {
                     ptrdiff_t index = least(i + r, count - 1), place = o.rows ? o.rows[index] : index;
-                    t.a[r] = a.at + place * a.down + k, t.out[r] = out.at + place * out.down + first;
-                    for (int j = 0; j < t.columns; j += 16) __builtin_prefetch(t.out[r] + j, 1, 2);
+                    t.a[r] = a.at + place * a.down + k * a.right, t.out[r] = out.at + place * out.down + first;
+                    for (int j = 0; out.size > 8 * SMALL && j < t.columns; j += 16) __builtin_prefetch(t.out[r] + j, 1, 2);
                 }
                 multiply_any_tile(&t, paired);
             }
@@ -131,9 +132,10 @@ static void multiply(Matrix a, Matrix b, Matrix out, Options o) {
 static void multiply_by_dots(Matrix x, Matrix weight, const float *bias, Matrix out) {
     for (ptrdiff_t i = 0; i < out.rows; i++)
         for (ptrdiff_t unit = 0; unit < weight.rows; unit++) {
+            const float *a = x.at + i * x.down, *b = weight.at + unit * weight.down;
             Vector sum = ALL(0);
-            ALONG(weight.columns) sum += load(x.at + i * x.down + j, n) * load(weight.at + unit * weight.down + j, n);
-            row(out, i)[unit] = sum_of(sum) + (bias ? bias[unit] : 0);
+            ALONG(weight.columns) sum += load(a + j, n) * load(b + j, n);
+            out.at[i * out.down + unit] = sum_of(sum) + (bias ? bias[unit] : 0);
         }
 }
 
@@ -153,33 +155,66 @@ KERNEL(linear, 2) {
     }
 }
 
+/* A tile's columns at a time, so that the sums stay in the registers. */
+INLINED void through_activation(Matrix gradient, Matrix y, float *to_bias, int activation) {
+    for (ptrdiff_t first = 0; first < gradient.columns; first += COLUMNS) {
+        const ptrdiff_t n = gradient.columns - first;
+        Vector sums[VECTORS] = {0};
+        for (ptrdiff_t i = 0; i < gradient.rows; i++)
+#pragma GCC unroll 4
+            for (int v = 0; v < VECTORS; v++) {
+                if (LANES * v >= n) break;
+                float *at = gradient.at + i * gradient.down + first + LANES * v;
+                Vector g = load(at, n - LANES * v);
+                if (activation) g = back_through(g, load(y.at + i * y.down + first + LANES * v, n - LANES * v), activation);
+                if (activation) store(at, g, n - LANES * v);
+                sums[v] += g;
+            }
+#pragma GCC unroll 4
+        for (int v = 0; v < VECTORS; v++)
+            if (to_bias) store(to_bias + first + LANES * v, sums[v], n - LANES * v);
+    }
+}
+
+/* Both gradients of a layer with one output, in one pass. */
+static void back_from_one_output(Matrix x, const float *weight, Matrix gradient, Matrix to_x, float *to_weight) {
+    ALONG(x.columns) {
+        Vector sum = ALL(0), w = load(weight + j, n);
+        for (ptrdiff_t i = 0; i < gradient.rows; i++) {
+            const float g = gradient.at[i * gradient.down];
+            sum += g * load(x.at + i * x.down + j, n), store(to_x.at + i * to_x.down + j, g * w, n);
+        }
+        store(to_weight + j, sum, n);
+    }
+}
+
+static int is_zero(const float *at, ptrdiff_t count) {
+    ALONG(count) if (sum_of(magnitude(load(at + j, n))) != 0) return 0;
+    return 1;
+}
+
 /* The gradient goes back through the activation in place. x's gradient is made from the column `first` on. */
 KERNEL(linear_back, 4) {
     const int activation = numbers[0], halved = numbers[1], first = numbers[2];
     for (ptrdiff_t s = 0; s < tensors[3].stack; s++) {
         Matrix x = member(tensors[0], s), weight = member(tensors[1], chosen(tensors[7], s)), y = member(tensors[2], s);
         Matrix gradient = member(tensors[3], s), to_x = member(tensors[4], s), to_weight = member(tensors[5], s);
-        float *to_bias = row(tensors[6], s);
         const int adds = numbers[3] || (s && !to_x.next);
-        int32_t rows[gradient.rows], count = 0; /* under a minimum, each critic matters for only some of the rows */
-        if (to_bias) memset(to_bias, 0, sizeof(float) * gradient.columns);
-        for (ptrdiff_t i = 0; i < gradient.rows; i++) {
-            float *at = row(gradient, i);
-            Vector size = ALL(0);
-            ALONG(gradient.columns) {
-                Vector g = load(at + j, n);
-                if (activation) store(at + j, g = back_through(g, load(row(y, i) + j, n), activation), n);
-                if (to_bias) add_to(to_bias + j, g, n);
-                size += magnitude(g);
-            }
-            const int matters = to_weight.at || sum_of(size) != 0;
-            rows[count] = i, count += matters;
-            if (to_x.at && !adds && (first || !matters))
-                memset(row(to_x, i), 0, sizeof(float) * (matters ? first : weight.columns));
-        }
         x.columns = weight.columns;
+        if (activation == RELU) through_activation(gradient, y, row(tensors[6], s), RELU);
+        else if (activation || tensors[6].at) through_activation(gradient, y, row(tensors[6], s), activation);
+        if (weight.rows == 1 && to_weight.at && to_x.at && !(adds || first || halved)) {
+            back_from_one_output(x, weight.at, gradient, to_x, to_weight.at);
+            continue;
+        }
         if (to_weight.at) multiply(transposed(gradient), transposed(x), to_weight, (Options){halved});
         if (!to_x.at) continue;
+        int32_t rows[gradient.rows], count = 0; /* under a minimum, each critic matters for only some of the rows */
+        for (ptrdiff_t i = 0; i < gradient.rows; i++) {
+            const int matters = to_weight.at || !is_zero(row(gradient, i), gradient.columns);
+            rows[count] = i, count += matters;
+            if (!adds && (first || !matters)) memset(row(to_x, i), 0, sizeof(float) * (matters ? first : x.columns));
+        }
         weight.at += first, weight.columns -= first, to_x.at += first, gradient.rows = count;
         multiply(gradient, transposed(weight), to_x, (Options){halved, adds, .rows = rows});
     }

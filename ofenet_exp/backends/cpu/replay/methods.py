@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from ofenet_exp.backends.cpu.replay.call_outs import CallOut, on_copies
-from ofenet_exp.backends.cpu.replay.surroundings import Surroundings, hooks_in, is_users
+from ofenet_exp.backends.cpu.replay.surroundings import Surroundings, hooks_in
 from ofenet_exp.backends.cpu.replay.tape import Tape
 from ofenet_exp.interfaces.tally import Tally
 
@@ -55,13 +55,16 @@ class _Kind:
 class Replayed:
     """A kind of call runs as it is written, then under a tape, and from then on from the tape."""
 
-    def __init__(self, owner: nn.Module, plain: Callable[..., Any]) -> None:
-        self._owner, self.plain = owner, plain
-        self._tally = next((each for each in vars(owner).values() if isinstance(each, Tally)), Tally())
-        self._has_users = any(is_users(type(part)) for part in owner.modules())
+    def __init__(self, owner: nn.Module, plain: Callable[..., Any], has_users: bool) -> None:
+        """With `has_users`, a user's code in the run may change what a tape takes for granted."""
+        self._owner, self.plain, self._has_users, self._no_tally = owner, plain, has_users, Tally()
         self._surroundings: Surroundings | None = None
         self._kinds: list[_Kind] = []
         self._pause = self._calls_to_wait = self.replays = 0
+
+    @property
+    def _tally(self) -> Tally:
+        return tally if isinstance(tally := vars(self._owner).get("updates"), Tally) else self._no_tally
 
     @property
     def is_taped(self) -> bool:
