@@ -2,23 +2,24 @@
 
 from typing import Literal
 
-from ofenet_exp.agents.actor_critic import BelowOne
+from ofenet_exp.agents.actor_critic import ActorCritic, BelowOne
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.interfaces import Extractor, Inherited, Rate, Setup, Several, Size, Widths
+from ofenet_exp.nets.choices import PartName
 
 
 class CrossQ(REDQ):
     """Only its defaults are its own."""
 
-    graph_safe = True
+    graph_safe, older_parts = True, ActorCritic.older_parts
 
     def __init__(
         self,
         setup: Setup,
         extractor: Extractor,
         *,
-        actor: str = "renormed",
-        critic: str = "renormed",
+        actor: PartName = "renormed",
+        critic: PartName = "renormed",
         critic_hidden: Widths | None = (2048, 2048),
         target: Literal["copy", "joint", "both"] = "joint",
         n_critics: Several = 2,

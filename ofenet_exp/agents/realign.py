@@ -5,6 +5,7 @@ Otherwise a move of the features changes a policy outside its trust region, and 
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -25,9 +26,8 @@ def rows_to_fit(features: int) -> int:
 def first_layers(networks: Sequence[nn.Module]) -> list[Layer]:
     """A network that begins with anything but a linear layer has none."""
     layers = []
-    for network in (
-        each for whole in networks for each in (whole if isinstance(whole, Members) else [whole])
-    ):
+    singles = (whole if isinstance(whole, Members) else [whole] for whole in networks)
+    for network in itertools.chain.from_iterable(singles):
         first = next(part for part in network.modules() if not list(part.children()))
         if isinstance(network, CriticEnsemble):
             layers.append((network.weights[0].data, network.biases[0].data))

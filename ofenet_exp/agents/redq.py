@@ -1,6 +1,6 @@
 """REDQ (Chen et al. 2021). SAC, DroQ, XQC, SimbaV2 and FlashSAC are the same with other settings."""
 
-from collections.abc import Sequence
+from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -31,6 +31,7 @@ from ofenet_exp.nets.gaussian import LOG_STD_MAX, LOG_STD_MIN, SquashedGaussianP
 class REDQ(ActorCritic):
     policy: SquashedGaussianPolicy
     graph_safe = True
+    older_parts: Any = MappingProxyType({"critic_updates": None})
 
     def __init__(
         self,
@@ -62,12 +63,9 @@ class REDQ(ActorCritic):
         self.actor_first, self.actor_statistics = actor_first, actor_statistics
         self.learn_alpha, self.alpha_loss, self.entropy_in_target = learn_alpha, alpha_loss, entropy_in_target
         self.q_bias_episodes = self.diagnosis_episodes = q_bias_episodes
-        self.target_entropy = (
-            entropy_per_action * self.action_size if target_entropy == "auto" else target_entropy
-        )
-        self.held_noise = (
-            HeldNoise(setup.num_envs, self.action_size, noise_steps) if noise_steps > 1 else None
-        )
+        size = self.action_size
+        self.target_entropy = entropy_per_action * size if target_entropy == "auto" else target_entropy
+        self.held_noise = HeldNoise(setup.num_envs, size, noise_steps) if noise_steps > 1 else None
         self.log_alpha = nn.Parameter(torch.tensor(alpha).log())
         self.alpha_optimizer = setup.optimizer([self.log_alpha], alpha_lr, decay=False)
 
@@ -86,10 +84,8 @@ class REDQ(ActorCritic):
             key: v for key, v in values.items() if key in settings
         }
 
-    def make_policy(
-        self, extractor: Extractor, hidden: Sequence[int], span: Sequence[int], **network: Any
-    ) -> Any:
-        return SquashedGaussianPolicy(extractor, hidden, self.action_size, span, **network, **self._log_std)
+    def make_policy(self, *arguments: Any) -> SquashedGaussianPolicy:
+        return SquashedGaussianPolicy(*arguments, **self._log_std)
 
     def act_on_device(self, obs: Tensor) -> Tensor:
         noise = self.held_noise() if self.held_noise else self.noise(len(obs))
@@ -113,9 +109,8 @@ class REDQ(ActorCritic):
         entropy = -log_prob.detach().mean()
         if self.learn_alpha:
             factor = alpha if self.alpha_loss == "alpha" else self.log_alpha
-            self.alpha_optimizer.minimize(
-                factor * (entropy - self.target_entropy), lr_share=self.actors_share()
-            )
+            excess = entropy - self.target_entropy
+            self.alpha_optimizer.minimize(factor * excess, lr_share=self.actors_share())
         return {"loss/actor": loss.detach(), "alpha": alpha.detach(), "entropy": entropy}
 
     @torch.no_grad()
@@ -127,9 +122,8 @@ class REDQ(ActorCritic):
         def act_and_record(obs: np.ndarray) -> np.ndarray:
             z = self.policy.encode(torch.as_tensor(obs, device=self.device))
             action, cost = self.next_action(z)
-            values.append(
-                float(self.head.value(self.critics(self.extractor.encode_action(z, action))).mean())
-            )
+            outputs = self.critics(self.extractor.encode_action(z, action))
+            values.append(float(self.value_head.value(outputs).mean()))
             entropy_bonuses.append(0.0 if cost is None else -float(cost))
             return action.cpu().numpy()
 

@@ -1,6 +1,5 @@
 """TD3 (Fujimoto et al. 2018). DDPG is the same with one critic, no delay and no smoothing."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
@@ -59,17 +58,12 @@ class TD3(ActorCritic):
 
     @staticmethod
     def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
-        unused = {} if settings["target_noise"] else {"target_noise_clip": 0.5}
-        return (
-            ActorCritic.resolve(settings, spaces)
-            | unused
-            | ({"tau": settings["tau"]} if "tau" in settings else {})
-        )
+        values = ActorCritic.resolve(settings, spaces)
+        values.pop("tau", None)  # the actor has a target in any case
+        return values | ({} if settings["target_noise"] else {"target_noise_clip": 0.5})
 
-    def make_policy(
-        self, extractor: Extractor, hidden: Sequence[int], span: Sequence[int], **network: Any
-    ) -> Any:
-        return DeterministicPolicy(extractor, hidden, self.action_size, span, **network)
+    def make_policy(self, *arguments: Any) -> DeterministicPolicy:
+        return DeterministicPolicy(*arguments)
 
     def readers(self) -> Readers:
         return [self.policy.actor, self.target_actor], super().readers()[1]

@@ -41,15 +41,12 @@ def _hidden_layers(module: nn.Module) -> Iterator[nn.Module]:
     elif type(module) is DenseBranch:
         yield from _linears(module)
     else:
-        streams = [part.advantage for part in module.modules() if isinstance(part, QNetwork)]
-        streams += [
-            head for part in module.modules() if isinstance(part, Hyperspherical) for head in part.heads
-        ]  # type: ignore[misc]
+        parts: list[Any] = list(module.modules())
+        streams = [part.advantage for part in parts if isinstance(part, QNetwork)]
+        streams += [head for part in parts if isinstance(part, Hyperspherical) for head in part.heads]
         last = [layer for stream in (module, *streams) for layer in _linears(stream)[-1:]]
-        yield from (
-            layer for layer in _linears(module) if layer.out_features >= LEAST_UNITS and layer not in last
-        )
-        yield from (part for part in module.modules() if isinstance(part, nn.Conv2d))
+        yield from (x for x in _linears(module) if x.out_features >= LEAST_UNITS and x not in last)
+        yield from (part for part in parts if isinstance(part, nn.Conv2d))
 
 
 def halve_hidden_products(agent: Agent) -> None:

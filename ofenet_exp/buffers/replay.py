@@ -154,14 +154,11 @@ class ReplayBuffer(Ring):
 
     def _single_steps(self, numbers: np.ndarray, gamma: float) -> Batch:
         """The usual case, and NumPy is quicker at so little."""
-        rows, (obs, action, *_) = self.table.numpy().take(numbers % self.capacity, 0), self.widths
-        parts = (
-            rows[..., :obs],
-            rows[..., obs : obs + action],
-            rows[..., _REWARD],
-            rows[..., obs + action : _REWARD],
-        )
-        return Batch(*map(torch.from_numpy, (*parts, np.asarray(gamma * (1 - rows[..., _TERMINATED])))))
+        rows = self.table.numpy().take(numbers % self.capacity, 0)
+        size, later = self.widths[0], sum(self.widths[:2])
+        obs, action, next_obs = rows[..., :size], rows[..., size:later], rows[..., later:_REWARD]
+        discount = np.asarray(gamma * (1 - rows[..., _TERMINATED]))
+        return Batch(*map(torch.from_numpy, (obs, action, rows[..., _REWARD], next_obs, discount)))
 
     def _normalized(self, batch: Batch) -> Batch:
         if self._normalize:

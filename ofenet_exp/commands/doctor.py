@@ -77,7 +77,7 @@ def _gpus() -> Iterator[Finding]:
 
 
 def _kernels() -> Iterator[Finding]:
-    built, instructions = native.build(), torch.backends.cpu.get_cpu_capability()
+    built, instructions = native.build(), native.own_instructions()
     if built.library:
         yield Finding("ok", f"Built for {instructions}.")
     elif built.trouble:
@@ -85,7 +85,7 @@ def _kernels() -> Iterator[Finding]:
     elif instructions in native.INSTRUCTION_SETS:
         yield Finding("note", "OFENET_NO_KERNELS turns them off. Unset it to train faster.")
     else:
-        yield Finding("note", f"They need {' or '.join(native.INSTRUCTION_SETS)}, so runs here do without.")
+        yield Finding("note", "They need AVX2, so runs here do without.")
 
 
 def _simulators() -> Iterator[Finding]:

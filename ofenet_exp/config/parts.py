@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from ofenet_exp.config.classes import section_signature
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.signatures import signature_of
 from ofenet_exp.errors import described, suggest
-from ofenet_exp.nets.choices import NETWORKS, Choices, build_network
+from ofenet_exp.nets.choices import NETWORKS, Choices, PartName, build_network
 from ofenet_exp.runs.folder import Config
 
 _ROWS, _INPUTS, _OUTPUTS = 5, 7, 2  # of a trial
@@ -19,11 +20,10 @@ def check_parts(agent: Any, section: Config, run: KeyChecker) -> bool:
     """Whether they are all sound. Each part's options get their defaults, so that a run freezes them."""
     before = len(run.problems)
     for key, choices in agent.parts.items():
-        if key not in section:
+        if key not in section or section_signature("agent", section).types.get(key, PartName) != PartName:
             continue
-        name = section[key] = (
-            section[key].lower() if section[key].lower() in choices.built_in else section[key]
-        )
+        word = section[key].lower()
+        name = section[key] = word if word in choices.built_in else section[key]
         try:
             signature = signature_of(_found(name, choices), choices.supplied)
         except ValueError as reason:
@@ -34,9 +34,7 @@ def check_parts(agent: Any, section: Config, run: KeyChecker) -> bool:
         for option in others & given.keys() - signature.types.keys():
             del given[option]
             if f"{place}.{option}" in run.draft.typed:
-                run.notes.append(
-                    f"{place}.{option} does not apply to agent.{key}={name}, and is ignored there."
-                )
+                run.notes.append(f"{place}.{option} does not apply to {name}, and is ignored there.")
         options = run.check(place, given, signature)
         section |= {f"{key}_options": options} if options else {}
         if choices is NETWORKS and name not in choices.built_in and len(run.problems) == before:

@@ -40,11 +40,9 @@ def signature_of(constructor: Callable[..., Any], supplied: int = 0) -> Signatur
     """`supplied` counts the leading arguments that are not settings."""
     parameters = list(inspect.signature(constructor).parameters.values())[supplied:]
     named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    function: Any = constructor
+    function: Any = constructor.__init__ if isinstance(constructor, type) else constructor  # type: ignore[misc]
     try:
-        hints = typing.get_type_hints(
-            function.__init__ if inspect.isclass(constructor) else function, include_extras=True
-        )
+        hints = typing.get_type_hints(function, include_extras=True)
     except NameError:  # annotations that only a type checker can read
         hints = {}
     rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)

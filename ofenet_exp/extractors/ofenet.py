@@ -111,6 +111,5 @@ class OFENet(Predictive):
     def update(self, batch: Batch) -> Metrics:
         with in_mode(self, training=True):
             z_sa = self.encode_action(self.encode(batch.obs), batch.action)
-            return self.descend(
-                F.mse_loss(self.head(z_sa), batch.next_obs[:, : self.target_dim]), batch, z_sa
-            )
+            loss = F.mse_loss(self.head(z_sa), batch.next_obs[:, : self.target_dim])
+            return self.descend(loss, batch, z_sa)

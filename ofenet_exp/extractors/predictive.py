@@ -25,9 +25,7 @@ class Predictive(Extractor):
         if not self.has_extra_loss:
             return
         if self.trained_by_agent:
-            raise UsageError(
-                f"{type(self).__name__}.extra_loss is added to a loss that aux_loss=false turns off"
-            )
+            raise UsageError("extra_loss needs the extractor's own loss. Leave out extractor.aux_loss=false")
         taken = {p for part in vars(self).values() if isinstance(part, Optimizer) for p in part.parameters}
         self.optimizer.parameters += [p for p in self.parameters() if p.requires_grad and p not in taken]
 

@@ -129,9 +129,8 @@ class _Configurable(nn.Module, ABC):
 
     auto_from_preset: Sequence[str] = ()  # settings whose `auto` stands for the preset's key of that name
     not_checkpointed: Sequence[str] = ()  # plain attributes that training does not depend on
-    replayed: Sequence[
-        str
-    ] = ()  # built-in methods whose work depends only on tensors and the tally `updates`
+    replayed: Sequence[str] = ()  # built-in methods whose work depends only on tensors,
+    replayed_by = ""  # and on the tally of this name
     graph_safe = False  # whether its steps may be replayed as a GPU graph. A subclass must say so again.
 
     @staticmethod

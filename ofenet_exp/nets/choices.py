@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from torch import nn
 
@@ -12,6 +12,7 @@ from ofenet_exp.nets.hyperspherical import Hyperspherical
 from ofenet_exp.nets.mlp import mlp
 from ofenet_exp.nets.renorm import renormed_mlp
 
+PartName = Annotated[str, "part"]
 Options = Mapping[str, Any] | None
 
 
@@ -24,17 +25,8 @@ class Choices(NamedTuple):
         return name if isinstance(name, type) else self.built_in.get(name) or pkgutil.resolve_name(name)
 
 
-NETWORKS = Choices(
-    {
-        "mlp": mlp,
-        "renormed": renormed_mlp,
-        "batch_normed": batch_normed_mlp,
-        "residual": Residual,
-        "hyperspherical": Hyperspherical,
-    },
-    nn.Module,
-    3,
-)
+_CHAINS = {"mlp": mlp, "renormed": renormed_mlp, "batch_normed": batch_normed_mlp}
+NETWORKS = Choices({**_CHAINS, "residual": Residual, "hyperspherical": Hyperspherical}, nn.Module, 3)
 HEADS = Choices({"scalar": Scalar, "categorical": Categorical, "quantile": Quantile}, Head, 0)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import nn
 
-from ofenet_exp.interfaces import Tally
 from ofenet_exp.training.attributes.kinds import has_state_dict
 from ofenet_exp.training.stored_names import load_weights, stored_key, stored_weights
 
@@ -31,6 +30,7 @@ def agent_state(agent: nn.Module) -> dict[str, Any]:
 
 def load_agent_state(agent: nn.Module, state: Mapping[str, Any]) -> None:
     load_weights(agent, state["weights"])
+    older = getattr(agent, "older_parts", {})  # the name in format 2 of a part, or None if it had none
     for name, part in stateful_parts(agent).items():
-        if name in state["parts"] or not isinstance(part, Tally):  # REDQ's older checkpoints have none
-            part.load_state_dict(state["parts"][name])
+        if stored := name if name in state["parts"] else older.get(name, name):
+            part.load_state_dict(state["parts"][stored])

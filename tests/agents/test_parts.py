@@ -12,14 +12,16 @@ from support import plan, tiny, train_here
 
 from ofenet_exp import load_policy
 from ofenet_exp.agents.actor_critic.held_noise import HeldNoise
+from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.errors import UsageError
-from ofenet_exp.interfaces import Transition
+from ofenet_exp.interfaces import Inherited, Tally, Transition
 from ofenet_exp.nets.batch_normed import Residual
 from ofenet_exp.nets.gaussian import SquashedGaussian
 from ofenet_exp.nets.heads import Categorical, Quantile
 from ofenet_exp.nets.hyperspherical import Hyperspherical
 from ofenet_exp.nets.normalizer import Normalizer
 from ofenet_exp.nets.return_scale import ReturnScale
+from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.training.assemble import blueprint_of
 
 SAC = {"n_critics": 2, "utd": 1, "actor_value": "min"}
@@ -195,8 +197,8 @@ def test_a_plain_copy_follows_the_running_statistics_too():
 )
 def test_each_schedule_counts_its_own_optimisers_steps(tmp_path, name, critics, actor):
     agent = from_file(tmp_path, name)
-    agent.decay.updates += 1_000_000 * agent.utd
-    assert [agent.decay.share().item(), agent.actors_share().item()] == pytest.approx([critics, actor])
+    agent.lr_decay.updates += 1_000_000 * agent.utd
+    assert [agent.lr_decay.share().item(), agent.actors_share().item()] == pytest.approx([critics, actor])
     agent.update(), agent.update()
     rates = [
         each.engine.param_groups[0]["lr"] / 1e-3 for each in (agent.critic_optimizer, agent.alpha_optimizer)
@@ -233,11 +235,14 @@ def test_the_files_have_the_papers_settings(tmp_path):
     [
         ("agent.critic=resdual", "Did you mean residual"),
         ("agent.critic=nowhere.Critic", "importing it raised ModuleNotFoundError"),
-        ("agent.head=torch.nn.Linear", "subclass of ofenet_exp.nets.heads.Head"),
+        ("agent.value_head=torch.nn.Linear", "subclass of ofenet_exp.nets.heads.Head"),
         ("agent.critic=toy_parts.Squeezed", r"it gave \[5\] for 5 rows and 2 outputs"),
         ("agent.actor=torch.nn.ReLU", r"a trial raised TypeError.*cls\(inputs, hidden, outputs\)"),
         ("agent.critic=residual agent.critic_options.nrom=none", "Did you mean agent.critic_options.norm"),
-        ("agent.head=categorical agent.head_options.atoms=1", "agent.head_options.atoms=1: it should be"),
+        (
+            "agent.value_head=categorical agent.head_options.atoms=1",
+            "agent.head_options.atoms=1: it should be",
+        ),
         ("agent=droq agent.critic=residual", "only agent.critic=mlp has it"),
         ("agent=xqc agent.batch_size=1", "needs 2 or more"),
     ],
@@ -264,3 +269,26 @@ def test_a_policy_imports_a_users_actor_only_when_allowed(tmp_path):
     with pytest.raises(UsageError, match=r"--allow toy_parts\.Shallow"):
         load_policy(run.path)
     assert type(load_policy(run.path, allow=["toy_parts.Shallow"]).network.actor).__name__ == "Shallow"
+
+
+class Counting(REDQ):
+    """Its names are ones that a user may well have chosen."""
+
+    def __init__(self, setup, extractor, *, critic: int = 3, **settings: Inherited):
+        super().__init__(setup, extractor, **settings)
+        self.updates, self.head, self.decay, self.projection = Tally(), torch.nn.Linear(critic, 1), 0.5, None
+
+    def update(self):
+        self.updates.tick()
+        return super().update()
+
+
+def test_a_subclasss_own_names_leave_the_update_as_it_is(tmp_path):
+    words = f"agent._target_={__name__}.Counting", "agent.critic=4"
+    parts = Checkpoints(train_here(tmp_path, *words), print).load()["trainer"]["agent"]["parts"]
+    assert (parts["updates"]["count"], parts["actor_optimizer"]["state"][0]["step"]) == (40, 40)
+
+
+def test_a_method_that_nothing_would_call_is_refused():
+    with pytest.raises(UsageError, match=r"nothing calls Old\.encode_batches"):
+        type("Old", (REDQ,), {"encode_batches": lambda self, draws: None})

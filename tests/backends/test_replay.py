@@ -96,7 +96,7 @@ class Moody(REDQ):
     def next_value(self, values):
         self.calls += 1
         low = values.mean(0) - np.random.random() * values.std(0)
-        return low if values.sum().item() > 0 or self.updates.count % 3 else low / self.calls
+        return low if values.sum().item() > 0 or self.critic_updates.count % 3 else low / self.calls
 
     def actor_loss(self, value, entropy_cost):
         size = (
@@ -109,7 +109,7 @@ class Restless(REDQ):
     """Now and then it changes what a tape takes for granted."""
 
     def after_step(self):
-        match self.updates.count:
+        match self.critic_updates.count:
             case 8:
                 self.tau = 0.5
             case 18:
@@ -123,13 +123,13 @@ class Restless(REDQ):
 
 class Meddling(REDQ):
     def after_step(self):
-        if self.updates.count == 10:
+        if self.critic_updates.count == 10:
             self.extractor.head.weight.data = 0.5 * self.extractor.head.weight.data
 
 
 class Resets(REDQ):
     def after_step(self):
-        if self.updates.count == 10:
+        if self.critic_updates.count == 10:
             self.critics.load_state_dict(self.make_critics().state_dict())
             self.critic_optimizer.reset()
 

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
@@ -15,6 +14,7 @@ from ofenet_exp.agents.actor_critic.decay import Decay
 from ofenet_exp.agents.feeding import train_extractor, value_parameters
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.realign import Readers
+from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -30,7 +30,7 @@ from ofenet_exp.interfaces import (
     Widths,
 )
 from ofenet_exp.interfaces.modes import in_mode
-from ofenet_exp.nets.choices import HEADS, NETWORKS, Options, build_network
+from ofenet_exp.nets.choices import HEADS, NETWORKS, Options, PartName, build_network
 from ofenet_exp.nets.ensemble import CriticEnsemble, Ensemble, Lesson, Members
 from ofenet_exp.nets.projection import Projection, project_weights
 from ofenet_exp.nets.return_scale import ReturnScale
@@ -48,20 +48,27 @@ class ActorCritic(OffPolicy):
     parts = MappingProxyType({"actor": NETWORKS, "critic": NETWORKS, "head": HEADS})
     actor_first = targets_wait_for_actor = False
     actor_statistics = "own"
-    replayed = ("learn", "act_on_device")
+    replayed, replayed_by = ("learn", "act_on_device"), "critic_updates"
     check, resolve = staticmethod(rules.check), staticmethod(rules.resolve)
     network_bytes = staticmethod(rules.network_bytes)
+    older_parts = MappingProxyType({"critic_updates": "updates"})
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        unused = {"draw", "encode_batches", "draw_action"} & vars(cls).keys()
+        if unused and "update" not in vars(cls):
+            raise UsageError(f"nothing calls {cls.__name__}.{min(unused)}. Replace sample or next_value")
 
     def __init__(
         self,
         setup: Setup,
         extractor: Extractor,
         *,
-        actor: str = "mlp",
+        actor: PartName = "mlp",
         actor_options: Options = None,
-        critic: str = "mlp",
+        critic: PartName = "mlp",
         critic_options: Options = None,
-        head: str = "scalar",
+        head: PartName = "scalar",
         head_options: Options = None,
         hidden: Widths = (256, 256),
         critic_hidden: Widths | None = None,
@@ -97,35 +104,30 @@ class ActorCritic(OffPolicy):
         self.joint_batch, self.target_value, self.actor_value = target != "copy", target_value, actor_value
         self.utd, self.policy_delay, self.batch_size = utd, policy_delay or utd, batch_size
         self.gamma, self.tau, self.n_step, self.reward_scale = gamma, tau, n_step, reward_scale
-        self.recency, self.realign, self.projection = recency, realign, project
+        self.recency, self.realign, self.weight_projection = recency, realign, project
         self.steps_between_resets, self.steps_per_cycle = reset_every, math.lcm(utd, self.policy_delay) // utd
         self._critic = critic, critic_options, critic_hidden or hidden, dropout, layer_norm
 
-        self.updates = Tally()  # of the critics
-        self.decay = Decay(decay_steps * utd, decay, final_lr_share) if decay_steps else None
-        network = {"network": actor, "options": dict(actor_options or {})} if actor != "mlp" else {}
-        self.policy = self.make_policy(
-            extractor, hidden, normalized_span(setup, normalize_features), **network
-        )
+        self.critic_updates = Tally()
+        self.lr_decay = Decay(decay_steps * utd, decay, final_lr_share) if decay_steps else None
+        span = normalized_span(setup, normalize_features)
+        self.policy = self.make_policy(extractor, hidden, self.action_size, span, actor, actor_options)
         project_weights(self.policy.actor, project)
         self.make_buffer(setup, buffer_size)
-        self.head = HEADS.named(head)(**head_options or {})
+        self.value_head = HEADS.named(head)(**head_options or {})
         scaling = rules.reward_scaling(normalize_rewards, head)
-        bound = getattr(self.head, "bound", rules.USUAL_BOUND) if scaling == "bounded" else None
+        bound = getattr(self.value_head, "bound", rules.USUAL_BOUND) if scaling == "bounded" else None
         self.return_scale = None if scaling == "none" else ReturnScale(setup.num_envs, gamma, bound)
         self.critics = self.make_critics()
         if isinstance(self.critics, Members):
             self.critics.graphed = setup.graphed
         self.targets: Any = None if target == "joint" else frozen_copy(self.critics)
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters(), beta1=beta1)
-        trained = [*value_parameters(self.critics, extractor), *self.head.parameters()]
+        trained = [*value_parameters(self.critics, extractor), *self.value_head.parameters()]
         self.critic_optimizer = setup.optimizer(trained, beta1=beta1)
 
     @abstractmethod
-    def make_policy(
-        self, extractor: Extractor, hidden: Sequence[int], span: Sequence[int], **network: Any
-    ) -> Any:
-        """`span` is that of the entries to normalise."""
+    def make_policy(self, *arguments: Any) -> Any: ...
 
     @abstractmethod
     def next_action(self, next_z: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -136,15 +138,13 @@ class ActorCritic(OffPolicy):
 
     def make_critics(self) -> Ensemble:
         """New ones, on the CPU."""
-        (name, options, hidden, dropout, norm), inputs = self._critic, self.extractor.state_action_size
+        name, options, hidden, dropout, layer_norm = self._critic
+        inputs, outputs, count = self.extractor.state_action_size, self.value_head.outputs, self.n_critics
         if name == "mlp":
-            critics: Ensemble = CriticEnsemble(
-                self.n_critics, inputs, hidden, dropout, norm, self.head.outputs
-            )
+            critics: Ensemble = CriticEnsemble(count, inputs, hidden, dropout, layer_norm, outputs)
         else:
-            sizes = inputs, hidden, self.head.outputs
-            critics = Members(build_network(name, options, *sizes) for _ in range(self.n_critics))
-        project_weights(critics, self.projection)
+            critics = Members(build_network(name, options, inputs, hidden, outputs) for _ in range(count))
+        project_weights(critics, self.weight_projection)
         return critics
 
     def sample(self, size: int) -> Batch:
@@ -161,7 +161,7 @@ class ActorCritic(OffPolicy):
     def judged(self, z: Tensor, action: Tensor) -> Tensor:
         """The values that the actor maximises. Their gradient passes the extractor's action branch."""
         judges = slice(1) if self.actor_value == "first" else None
-        values = self.head.value(self.critics(self.extractor.encode_action(z, action), judges))
+        values = self.value_head.value(self.critics(self.extractor.encode_action(z, action), judges))
         return values.amin(0) if self.actor_value == "min" else values.mean(0)
 
     def after_step(self) -> None:
@@ -194,19 +194,12 @@ class ActorCritic(OffPolicy):
 
     def updates_together(self) -> int:
         """How many can have their batches encoded at once, since the actor and the features stand still."""
-        most = (
-            1
-            if self.actor_first or self.extractor.trained_by_agent
-            else math.gcd(self.utd, self.policy_delay)
-        )
-        if most > 1 and self.device.type == "cpu":
-            fitting = _CACHED_FLOATS // (
-                self.batch_size * (self.extractor.state_action_size + self._critic[2][0])
-            )
-            return max(
-                count for count in range(1, most + 1) if most % count == 0 and count <= max(fitting, 1)
-            )
-        return most
+        most = math.gcd(self.utd, self.policy_delay)
+        if most == 1 or self.actor_first or self.extractor.trained_by_agent:
+            return 1
+        floats = self.batch_size * (self.extractor.state_action_size + self._critic[2][0])
+        fitting = max(1, _CACHED_FLOATS // floats) if self.device.type == "cpu" else most
+        return max(count for count in range(1, min(most, fitting) + 1) if most % count == 0)
 
     def learn(self, batch: Batch) -> Metrics:
         """An update of the critics for every `batch_size` rows, and the actor's if it is due."""
@@ -220,17 +213,12 @@ class ActorCritic(OffPolicy):
             actions = next_action if by_values else torch.cat([batch.action, next_action])
             both_z_sa, reward = extractor.encode_action(both_z, actions), self.scaled(batch.reward)
             reward = reward if cost is None else reward - batch.discount * cost
-        z_sa, next_z_sa = (
-            (extractor.encode_to_learn(batch.obs, batch.action), both_z_sa)
-            if by_values
-            else both_z_sa.chunk(2)
-        )
-        count = len(reward) // size
-        pieces = (
-            part.split(size) if count > 1 else [part] for part in (z_sa, next_z_sa, reward, batch.discount)
-        )
+        z_sa, next_z_sa = (None, both_z_sa) if by_values else both_z_sa.chunk(2)
+        z_sa = extractor.encode_to_learn(batch.obs, batch.action) if z_sa is None else z_sa
+        count, whole = len(reward) // size, (z_sa, next_z_sa, reward, batch.discount)
+        pieces = (part.split(size) if count > 1 else [part] for part in whole)
         for steps in zip(*pieces, self.subsets(count), strict=True):
-            self.updates.tick()
+            self.critic_updates.tick()
             metrics["loss/critic"] = self.fit_critics(*steps)
         return metrics if self.actor_first else metrics | self._actors_turn(batch, z, next_z)
 
@@ -238,11 +226,10 @@ class ActorCritic(OffPolicy):
         self, z_sa: Tensor, next_z_sa: Tensor, reward: Tensor, discount: Tensor, subset: Tensor | None
     ) -> Tensor:
         """The mean loss. `reward` has any cost of the next action in it."""
-        follows = not self.targets_wait_for_actor or self.updates.is_multiple_of(self.policy_delay)
-        share, head, critics = self.decay.tick() if self.decay else 1.0, self.head, self.critics
-        lesson = Lesson(
-            head, self.critic_optimizer, share, self.projection, self.targets if follows else None, self.tau
-        )
+        follows = not self.targets_wait_for_actor or self.critic_updates.is_multiple_of(self.policy_delay)
+        head, critics, followers = self.value_head, self.critics, self.targets if follows else None
+        share = self.lr_decay.tick() if self.lr_decay else 1.0
+        lesson = Lesson(head, self.critic_optimizer, share, self.weight_projection, followers, self.tau)
 
         def target_from(next_outputs: Tensor) -> Tensor:
             return head.target(next_outputs, self.next_value(head.value(next_outputs)), reward, discount)
@@ -266,7 +253,7 @@ class ActorCritic(OffPolicy):
 
     def _actors_turn(self, batch: Batch, z: Tensor | None, next_z: Tensor) -> dict[str, Tensor | float]:
         """On the last update's batch."""
-        last, is_due = slice(-self.batch_size, None), self.updates.is_multiple_of(self.policy_delay)
+        last, is_due = slice(-self.batch_size, None), self.critic_updates.is_multiple_of(self.policy_delay)
         if not (is_due or self.actor_statistics == "every_update"):
             return {}
         with torch.no_grad():
@@ -279,8 +266,8 @@ class ActorCritic(OffPolicy):
 
     def step_actor(self, loss: Tensor, lr_share: float = 1.0) -> None:
         self.actor_optimizer.minimize(loss, lr_share=lr_share * self.actors_share())
-        project_weights(self.policy.actor, self.projection)
+        project_weights(self.policy.actor, self.weight_projection)
 
     def actors_share(self) -> Any:
         """Of the rate. A schedule counts the steps of its own optimiser."""
-        return self.decay.share(self.policy_delay) if self.decay else 1.0
+        return self.lr_decay.share(self.policy_delay) if self.lr_decay else 1.0

@@ -196,9 +196,7 @@ class DQN(OffPolicy):
         self.priorities.revise(numbers, errors)
         return loss
 
-    def learn(
-        self, batch: Batch, weights: Tensor | None = None, share: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def learn(self, batch: Batch, weights: Tensor | None = None, share: Any = None) -> tuple[Tensor, Tensor]:
         """The loss, and each transition's error. `share` is that of the rate."""
         network = self.policy.network
         with torch.no_grad():
@@ -208,16 +206,11 @@ class DQN(OffPolicy):
                 chooser = network(self.extractor.encode(batch.next_obs) if self.target_extractor else next_z)
             following = _of_actions(next_outputs, self.policy.best(chooser, batch.next_obs)[:, None])
         taken = _of_actions(network(value_features(self.extractor, batch.obs)), batch.action.long())
-        loss, errors = self.weighted_loss(batch, taken, following, weights)
+        reward, discount = self.reward_scale * batch.reward[:, None], batch.discount[:, None]
+        losses, errors = self.losses(taken, reward, discount, following)
+        loss = (losses if weights is None else weights * losses).mean()
         self.optimizer.minimize(loss, self.max_grad_norm, 1.0 if share is None else share)
-        return loss.detach(), errors
-
-    def weighted_loss(
-        self, batch: Batch, taken: Tensor, following: Tensor, weights: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        reward = self.reward_scale * batch.reward[:, None]
-        losses, errors = self.losses(taken, reward, batch.discount[:, None], following)
-        return (losses if weights is None else weights * losses).mean(), errors.detach()
+        return loss.detach(), errors.detach()
 
     def losses(
         self, taken: Tensor, reward: Tensor, discount: Tensor, following: Tensor

@@ -57,7 +57,7 @@ class TD7(OffPolicy):
     extremes: Tensor  # the lowest and the highest target so far
     bounds: Tensor  # the same, as of the last copy
     graph_safe = True
-    replayed = ("learn",)
+    replayed, replayed_by = ("learn",), "updates"
 
     def __init__(
         self,
@@ -185,9 +185,8 @@ class TD7(OffPolicy):
             next_value = self.targets(encoder.encode_action(next_z, next_action)).amin(0)
             target = self.target_for(batch, next_value)
             z_sa = None if z is None else self.extractor.encode_action(z, batch.action)
-        values = self.critics(
-            value_features(self.extractor, batch.obs, batch.action) if z_sa is None else z_sa
-        )
+        z_sa = value_features(self.extractor, batch.obs, batch.action) if z_sa is None else z_sa
+        values = self.critics(z_sa)
         losses = F.huber_loss(values, target.expand_as(values), reduction="none").mean(1)
         self.critic_optimizer.minimize(losses.sum())
         return losses.detach().mean(), (values.detach() - target).abs().amax(0)

@@ -1,4 +1,4 @@
-"""Whether bfloat16 pays on this processor. Its flags do not tell: some run the instructions at half the rate."""
+"""Whether bfloat16 pays on this processor. Its flags do not tell, since some run the instructions slowly."""
 
 import functools
 import time
@@ -28,6 +28,6 @@ def note_on_bfloat16(by_kernels: bool) -> str | None:
     if plain >= _LEAST_GAIN * halved:
         return None
     return (
-        f"precision=bfloat16 gains nothing on this processor: a product takes {halved / plain:.1f} times as long "
-        "as in float32. It pays on a GPU, and on a CPU with fast instructions for it."
+        f"precision=bfloat16 gains nothing on this processor: a product takes {halved / plain:.1f} times "
+        "as long as in float32. It pays on a GPU, and on a CPU with fast instructions for it."
     )

@@ -1,5 +1,6 @@
 """Which modules have a fast form, and which layers they then are. Only an exact type has one."""
 
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from ofenet_exp.nets.q_network import QNetwork
 
 _ACTIVATIONS = {nn.ReLU: by_hand.RELU, nn.ELU: by_hand.ELU, nn.Tanh: by_hand.TANH, nn.SiLU: by_hand.SILU}
 _OF_EVERY_MODULE = {*vars(nn.Module()), "forward", "fit", "halved"}
+_WHOLE_NETWORKS = (CriticEnsemble, QNetwork, DenseBranch, Squash)  # no layers of a chain, by their shapes
+_HOOKS = operator.itemgetter("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _LAYER_NORM_EPS = 1e-5
 
 
@@ -66,17 +69,11 @@ def _chain(modules: Iterable[Any], layers: list[Layer] | None = None) -> list[La
     layers = layers or []
     for module in modules:
         if (activation := _ACTIVATIONS.get(type(module))) is None:
-            _need(
-                type(module) not in (CriticEnsemble, QNetwork, DenseBranch, Squash)
-            )  # which end in other shapes
+            _need(type(module) not in _WHOLE_NETWORKS)
             layers += layers_of(module)
             continue
-        _need(
-            layers
-            and not layers[-1].activation
-            and _is_untouched(module)
-            and vars(module).get("alpha", 1) == 1
-        )
+        _need(layers and not layers[-1].activation)
+        _need(_is_untouched(module) and vars(module).get("alpha", 1) == 1)
         if activation == by_hand.SILU and activation not in layers[-1].takes:
             layers.append(BatchNorm())
         _need(activation in layers[-1].takes)
@@ -102,9 +99,8 @@ def _ensemble(critics: CriticEnsemble, members: Tensor | None = None) -> list[La
         rectifying = layers[-1]
         layers += [Drop(critics.dropout)] if critics.dropout else []
         if gains:
-            layers.append(
-                rectifying := RowNorm(by_hand.LAYER, _LAYER_NORM_EPS, gains[index], shifts[index], members)
-            )
+            rectifying = RowNorm(by_hand.LAYER, _LAYER_NORM_EPS, gains[index], shifts[index], members)
+            layers.append(rectifying)
         rectifying.activation = by_hand.RELU
     return [*layers, Linear(weights[-1], biases[-1], False, members)]
 
@@ -164,13 +160,7 @@ class FastMethod:
 
 def _is_untouched(module: Any) -> bool:
     """A hook has to see its module called, and a `forward` that a user has put in has to run."""
-    own = vars(module)
-    if (
-        own["_forward_hooks"]
-        or own["_forward_pre_hooks"]
-        or own["_backward_hooks"]
-        or own["_backward_pre_hooks"]
-    ):
+    if any(_HOOKS(own := vars(module))):
         return False
     return isinstance(own.get("forward"), FastMethod) if type(module) in FORMS else "forward" not in own
 

@@ -85,16 +85,10 @@ class _Fit(FastMethod):
 
     def __call__(self, x: Tensor, target: Tensor, lesson: Lesson) -> Tensor:
         optimizer: Any = lesson.optimizer
-        is_built_in = (
-            type(lesson.head) is Scalar and type(optimizer) is KernelOptimizer and optimizer.uses_kernel
-        )
-        is_plain = (
-            is_built_in
-            and lesson.projection == "none"
-            and target.shape == x.shape[:1]
-            and not (x.requires_grad or target.requires_grad)
-        )
-        layers = _layers_for(self.module, [x]) if is_plain and is_packed(target) else []
+        has_kernel = type(optimizer) is KernelOptimizer and optimizer.uses_kernel
+        is_built_in = has_kernel and type(lesson.head) is Scalar and lesson.projection == "none"
+        is_data = target.shape == x.shape[:1] and not (x.requires_grad or target.requires_grad)
+        layers = _layers_for(self.module, [x]) if is_built_in and is_data and is_packed(target) else []
         weights = passes.parameters_of(layers)
         following: list[Any] = [None] * len(weights)
         if lesson.followers is not None:

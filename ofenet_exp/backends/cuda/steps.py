@@ -36,8 +36,8 @@ class _Unfit(Exception):
 def obstacle(blueprint: Blueprint) -> str | None:
     """Why this agent is not even tried in a graph."""
     agent, settings = blueprint.agent
-    named = [(settings[key], choices) for key, choices in agent.parts.items() if key in settings]
-    own_parts = [choices.named(name) for name, choices in named if name not in choices.built_in]
+    named = [(settings.get(key), choices) for key, choices in agent.parts.items()]
+    own_parts = [choices.named(name) for name, choices in named if isinstance(name, str) and "." in name]
     for kind in (agent, blueprint.extractor.kind, *own_parts):
         if not vars(kind).get("graph_safe"):
             return f"{kind.__name__} has not declared graph_safe = True"

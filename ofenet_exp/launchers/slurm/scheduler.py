@@ -111,10 +111,3 @@ def _indices(tasks: str) -> Sequence[int]:
 def jobs_named(names: Collection[str], user: int | None, cluster: str | None) -> list[Job]:
     """Includes those that ended in the last few minutes. Without the user, squeue fetches everybody's."""
     return _squeue(f"--name={','.join(names)}", *[f"--user={user}"] * (user is not None), cluster=cluster)
-
-
-def job_with_id(array: str, task: int) -> Job:
-    for job in _squeue(f"--jobs={array}_{task}"):
-        if (job.array, job.task) == (array, task):
-            return job
-    raise SlurmError(f"squeue does not list job {array}_{task}")

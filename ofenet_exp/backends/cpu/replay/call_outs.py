@@ -35,10 +35,8 @@ class CallOut:
 
     def _call(self) -> Tensor:
         before = [(own, own["training"]) for own, _ in self._modes]
-        leaves = [
-            x.detach().requires_grad_() if need else x
-            for x, need in zip(self._leaves, self._needs, strict=True)
-        ]
+        pairs = list(zip(self._leaves, self._needs, strict=True))
+        leaves = [x.detach().requires_grad_() if need else x for x, need in pairs]
         for own, mode in self._modes:
             own["training"] = mode
         try:
@@ -52,18 +50,15 @@ class CallOut:
 
     def _forward_into(self, output: Tensor) -> None:
         if (result := self._call()).shape != output.shape:
-            raise UsageError(
-                f"{self._function.__qualname__} changed the shape of its result. Add backend=autograd"
-            )
+            raise UsageError(f"{self._function.__qualname__} gave another shape. Add backend=autograd")
         output.copy_(result)
 
     def _gradients(self, gradient: Tensor, wanted: Sequence[Tensor]) -> Sequence[Tensor]:
+        sources = [*self._inputs, *wanted]
         if not self._result.requires_grad:
-            return list(map(torch.zeros_like, [*self._inputs, *wanted]))
+            return list(map(torch.zeros_like, sources))
         with passes.only_for(wanted):
-            return torch.autograd.grad(
-                self._result, [*self._inputs, *wanted], gradient, materialize_grads=True
-            )
+            return torch.autograd.grad(self._result, sources, gradient, materialize_grads=True)
 
     def _backward_into(self, outputs: list[Tensor], gradient: Tensor, wanted: Sequence[Tensor]) -> None:
         torch._foreach_copy_(outputs, list(self._gradients(gradient, wanted)))

@@ -24,6 +24,11 @@ def _tensors_of(arguments: Sequence[Any]) -> list[Any]:
     return [leaf for each in arguments for leaf in (each if isinstance(each, tuple) else [each])]
 
 
+def _packed(arguments: Sequence[Any]) -> Any:
+    """Copies in the one layout that a tape has, since torch's rounding may depend on it."""
+    return tree_map_only(Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
+
+
 def _add(tally: Tally, ticks: int) -> None:
     tally.count += ticks
 
@@ -64,7 +69,7 @@ class Replayed:
 
     @property
     def _tally(self) -> Tally:
-        return tally if isinstance(tally := vars(self._owner).get("updates"), Tally) else self._no_tally
+        return vars(self._owner).get(getattr(self._owner, "replayed_by", ""), self._no_tally)
 
     @property
     def is_taped(self) -> bool:
@@ -79,15 +84,13 @@ class Replayed:
             self._give_up()
         tensors, tally = _tensors_of(arguments), self._tally
         self._calls_to_wait -= 1
-        if self._calls_to_wait > 0 or any(
-            x is not None and (type(x) is not Tensor or x.requires_grad) for x in tensors
-        ):
+        are_plain = all(x is None or (type(x) is Tensor and not x.requires_grad) for x in tensors)
+        if self._calls_to_wait > 0 or not are_plain:
             return self._run(arguments)
         shapes = [torch.is_grad_enabled(), *(x is not None and (x.shape, x.dtype) for x in tensors)]
         for kind in self._kinds:
-            if kind.shapes == shapes and all(
-                tally.is_multiple_of(n, ahead) == due for ahead, n, due in kind.answers
-            ):
+            is_due = all(tally.is_multiple_of(period, ahead) == due for ahead, period, due in kind.answers)
+            if is_due and kind.shapes == shapes:
                 if kind.calls is None:
                     return self._record(kind, arguments)
                 self.replays += 1
@@ -105,10 +108,8 @@ class Replayed:
         self._pause = self._calls_to_wait = 2 * self._pause + 1
 
     def _run(self, arguments: Sequence[Any]) -> Any:
-        """On packed copies, as a tape has them: torch's rounding may depend on the layout."""
-        packed = tree_map_only(Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
         with self._hooked(lambda part, function, *given: on_copies(function, *given)):
-            return self.plain(*packed)
+            return self.plain(*_packed(arguments))
 
     @contextlib.contextmanager
     def _hooked(self, wrapper: Callable[..., Tensor]) -> Iterator[None]:
@@ -134,7 +135,7 @@ class Replayed:
 
     def _record(self, kind: _Kind, arguments: Sequence[Any]) -> Any:
         tape, tally, counted = Tape(), self._tally, self._tally.count
-        packed = tree_map_only(Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
+        packed = _packed(arguments)
 
         def record_ticks() -> None:
             nonlocal counted

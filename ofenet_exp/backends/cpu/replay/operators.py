@@ -23,9 +23,7 @@ def _arrays(value: Any) -> Any:
     return value.numpy() if isinstance(value, Tensor) else value
 
 
-def _in_numpy(
-    name: str, arguments: Sequence[Any], options: Any, result: Tensor
-) -> Callable[[], object] | None:
+def _in_numpy(name: str, arguments: Any, options: Any, result: Tensor) -> Callable[[], object] | None:
     tensors = [each for each in (*arguments, result) if isinstance(each, Tensor)]
     if any(each.dtype not in (torch.float32, torch.int64, torch.bool) for each in tensors):
         return None
@@ -61,11 +59,8 @@ def _run_into(outputs: Sequence[Tensor | None], operator: Any, arguments: Any, o
 def repeater(operator: Any, arguments: Any, options: Any, outputs: Sequence[Any]) -> Callable[[], object]:
     """A function that writes the operator's outputs anew."""
     name = operator.overloadpacket.__name__
-    if (
-        len(outputs) == 1
-        and type(outputs[0]) is Tensor
-        and (call := _in_numpy(name, arguments, options, outputs[0]))
-    ):
+    is_single = len(outputs) == 1 and type(outputs[0]) is Tensor
+    if is_single and (call := _in_numpy(name, arguments, options, outputs[0])):
         return call
     if operator._schema.is_mutable:
         return partial(operator, *arguments, **options)

@@ -12,17 +12,8 @@ from ofenet_exp.nets.ensemble import Members
 from ofenet_exp.nets.optimizer import Optimizer
 
 # The methods of a user's that a tape calls out to. Each gives one tensor. Any other makes the tape void.
-_HOOKS = (
-    "forward",
-    "encode",
-    "encode_action",
-    "extra_loss",
-    "next_value",
-    "actor_loss",
-    "value",
-    "target",
-    "loss",
-)
+_OF_NETWORKS, _OF_AGENTS = ("forward", "value", "target", "loss"), ("next_value", "actor_loss")
+_HOOKS = (*_OF_NETWORKS, *_OF_AGENTS, "encode", "encode_action", "extra_loss")
 _TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
 
 
@@ -32,14 +23,11 @@ def is_users(thing: Any) -> bool:
 
 def hooks_in(root: nn.Module) -> list[tuple[nn.Module, str]]:
     """A policy's `forward` is among them, and so is the choice of members, which is made in Python."""
-    found: list[tuple[nn.Module, str]] = [
-        (part, "some") for part in root.modules() if isinstance(part, Members) and not part.graphed
-    ]
+    found = []
     for part in root.modules():
-        own = [name for name in _HOOKS if inspect.isfunction(getattr(type(part), name, None))]
-        found += [
-            (part, name) for name in own if is_users(getattr(type(part), name)) and name not in vars(part)
-        ]
+        methods = {name: getattr(type(part), name, None) for name in _HOOKS if name not in vars(part)}
+        found += [(part, name) for name, own in methods.items() if inspect.isfunction(own) and is_users(own)]
+        found += [(part, "some")] * (isinstance(part, Members) and not part.graphed)
     return found
 
 
