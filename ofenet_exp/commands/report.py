@@ -31,6 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     bold = "the best mean, those that the seeds cannot tell from it too, or nothing (default: best)"
     add("--bold", choices=["best", "tied", "none"], default="best", help=bold)
+    score = "a run's last evaluation, the mean of its last K, or the area under its curve (default: last)"
+    add("--score", default="last", metavar="last|mean:K|auc", help=score)
+    smooth = "draw curves as a mean over K evaluations (default: a twentieth of a dense curve; 1 for none)"
+    add("--smooth", type=count_flag, metavar="K", help=smooth)
+    exclude = (
+        "leave out the runs that all these fit: an arm's or a task's name, or KEY=VALUE; may be repeated"
+    )
+    add("--exclude", nargs="+", action="append", default=[], metavar="WORD", help=exclude)
     rename = "give a task another name, or merge it with the task of that name"
     add("--rename-env", nargs=2, action="append", default=[], metavar=("OLD", "NEW"), help=rename)
 
@@ -47,7 +55,18 @@ def run(args: argparse.Namespace) -> int:
     from ofenet_exp.report.findings import analyse
     from ofenet_exp.report.publish import publish
 
-    names = ("baseline", "step", "normalise", "arms", "metric", "better", "bold")
+    names = (
+        "baseline",
+        "step",
+        "normalise",
+        "arms",
+        "metric",
+        "better",
+        "bold",
+        "score",
+        "smooth",
+        "exclude",
+    )
     options = {name: getattr(args, name) for name in names}
     findings = analyse(args.paths, **options, rename_env=dict(args.rename_env))
     page = publish(findings, args.out or default_folder(args.paths))
@@ -55,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
     notes = findings.caveats[:_CAVEATS_PRINTED]
     if len(findings.caveats) > len(notes):
         notes.append(f"The page has {len(findings.caveats) - len(notes):,} more.")
-    lines = [text.table(returns.header, returns.rows), "", *findings.verdict.sentences, ""]
+    lines = [text.table(returns.header, returns.rows), returns.summary, "", *findings.verdict.sentences, ""]
     lines += [f"note: {note}" for note in (*notes, *findings.choices)]
     lines.append(f"Report: {text.printable(str(page))}")
     print_lines(lines)

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ofenet_exp.report.inputs.metric import Metric
 from ofenet_exp.report.inputs.spellings import alike_spellings
-from ofenet_exp.report.inputs.trials import BROKEN, RETURN, Trial, clean_label
+from ofenet_exp.report.inputs.trials import BROKEN, RETURN, Trial
 from ofenet_exp.report.statistics.aggregate import Aggregate
 from ofenet_exp.report.statistics.common_step import arm_ends
 from ofenet_exp.report.statistics.comparison import Comparison
@@ -14,12 +13,15 @@ from ofenet_exp.report.wording import listed, seeds_named
 from ofenet_exp.runs.code_versions import differences
 from ofenet_exp.text import counted
 
+_ALIKE = 1.25  # the ratio of two grids that score much the same
+
 
 def find_caveats(comparison: Comparison, aggregate: Aggregate) -> list[str]:
     return [
         *alike_spellings(comparison.trials, comparison.references),
         *training_warnings(comparison),
         *_near_steps(comparison),
+        *_unlike_grids(comparison),
         *_published_elsewhere(comparison),
         *_early_steps(comparison),
         *_troubled_runs(comparison),
@@ -51,25 +53,21 @@ def training_warnings(comparison: Comparison) -> Iterator[str]:
             )
 
 
-def scaling_rule(aggregate: Aggregate, metric: Metric) -> str:
-    lower = metric.better == "lower"
-    if aggregate.normalisers:
-        source = clean_label(aggregate.normalisers.name)
-        lead = f"high − {metric.noun}" if lower else f"{metric.noun} − low"
-        return f"Scores are normalised as ({lead}) / (high − low), from {source}."
-    ends = "the highest to the lowest" if lower else "the lowest to the highest"
-    return (
-        f"No normalisers were given, so each task is min-max scaled: from {ends} "
-        "evaluation of its counted runs, up to the compared step."
-    )
-
-
-def scaling_note(aggregate: Aggregate, metric: Metric) -> str:
-    scales = "; ".join(f"{env} {low:.6g} to {high:.6g}" for env, (low, high) in aggregate.scales.items())
-    advice = (
-        "" if aggregate.normalisers else " They change with the set of runs; --normalise holds them still."
-    )
-    return f"{scaling_rule(aggregate, metric)} The ranges: {scales}.{advice}"
+def _unlike_grids(comparison: Comparison) -> Iterator[str]:
+    """A score from several evaluations depends on where they were made."""
+    score = comparison.score
+    for env, step in () if score.is_last else comparison.steps.items():
+        runs = (trial.steps_until(step) for cell in comparison.column(env).values() for trial in cell.counted)
+        sizes = [len(each) if score.is_area else int(each[-1] - each[-score.evaluations]) for each in runs]
+        if not sizes or max(sizes) <= _ALIKE * min(sizes):
+            continue
+        if score.is_area:
+            effect = (
+                f"areas come from {min(sizes):,} to {max(sizes):,} evaluations. Fewer flatter a rising curve"
+            )
+        else:
+            effect = f"last {score.evaluations} evaluations span from {min(sizes):,} to {max(sizes):,} steps"
+        yield f"On {env}, the runs' {effect}. Evaluate all arms equally often, or use --score last."
 
 
 def _near_steps(comparison: Comparison) -> Iterator[str]:

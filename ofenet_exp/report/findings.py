@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
 from ofenet_exp.errors import UsageError, suggest
-from ofenet_exp.report.caveats import find_caveats, scaling_note
+from ofenet_exp.report.caveats import find_caveats
 from ofenet_exp.report.inputs.arms import ARMS_FILE, ArmsFile, choose_baseline, line_up, read_arms_file
+from ofenet_exp.report.inputs.exclusions import leave_out
 from ofenet_exp.report.inputs.formulas import Formulas
 from ofenet_exp.report.inputs.metric import Better, Metric, keep_metric
 from ofenet_exp.report.inputs.references import Reference, distinct
@@ -16,8 +18,11 @@ from ofenet_exp.report.inputs.score_files import Results, read_results
 from ofenet_exp.report.inputs.searches import ONLY_TEST_SEEDS, Search, leave_out_tuning
 from ofenet_exp.report.inputs.spellings import rename_tasks
 from ofenet_exp.report.inputs.trials import RETURN, clean_label, merge_repeats
+from ofenet_exp.report.scaling_notes import scaling_note
 from ofenet_exp.report.statistics.aggregate import Aggregate, aggregate
+from ofenet_exp.report.statistics.aggregate_curves import AggregateCurves, aggregate_curves
 from ofenet_exp.report.statistics.comparison import Comparison, compare
+from ofenet_exp.report.statistics.score import Score
 from ofenet_exp.report.verdict import Verdict, judge
 from ofenet_exp.runs.folder import Run, find_runs
 
@@ -36,6 +41,11 @@ class Findings:
     bold: Bold
     formulas: Formulas
     searches: list[Search]
+    smooth: int | None  # as it was given
+
+    @cached_property
+    def aggregate_curves(self) -> AggregateCurves | None:
+        return aggregate_curves(self.comparison, self.aggregate, self.baseline, self.smooth)
 
 
 def analyse(
@@ -48,10 +58,16 @@ def analyse(
     better: Better | None = None,
     bold: Bold = "best",
     rename_env: Mapping[str, str] | None = None,
+    score: str = "last",
+    smooth: int | None = None,
+    exclude: Sequence[Sequence[str]] = (),
 ) -> Findings:
     """The options are the flags of `ofenet report`."""
     if bold not in get_args(Bold):
         raise UsageError(f"--bold {bold}: give one of {', '.join(get_args(Bold))}.")
+    if smooth is not None and smooth < 1:
+        raise UsageError(f"--smooth {smooth}: give a number of evaluations. 1 leaves the curves as they are.")
+    scoring = Score.named(score)
     if missing := [path for path in paths if not path.exists()]:
         raise UsageError(
             *(f"{path} does not exist. Give a sweep's folder or a score CSV." for path in missing)
@@ -66,7 +82,10 @@ def analyse(
     (trials, references, caveats), renamings = rename_tasks(read, arms_file, rename_env or {})
 
     lineup = line_up(trials, arms_file, {each.method for each in references})
-    trials, lacking = keep_metric(lineup.trials, measure.name)
+    references, unused = _references(references, arms_file, measure.name, scoring)
+    excluded, references, exclusions = leave_out(trials, references, lineup.former_names, exclude)
+    wanted = [named for trial, named in zip(trials, lineup.trials, strict=True) if trial not in excluded]
+    trials, lacking = keep_metric(wanted, measure.name)
     if not trials:
         logged = sorted(logged_metrics(runs) | {trial.logged_as for trial in read.trials if trial.returns})
         raise UsageError(
@@ -76,12 +95,14 @@ def analyse(
     shown = {trial.method for trial in trials}
     lineup = replace(lineup, trials=trials, methods=[name for name in lineup.methods if name in shown])
     trials, repeats = merge_repeats(trials)
-    references, unused = _references(references, arms_file, measure.name)
 
-    comparison = compare(trials, lineup.methods, step, measure, references)
+    comparison = compare(trials, lineup.methods, step, measure, references, scoring)
     scored = {method for method in lineup.methods if comparison.scored_envs(method)}
     baseline, notes = choose_baseline(lineup, baseline, arms_file, scored)
     across = aggregate(comparison, baseline, normalise)
+    # Leaving out some of an arm's runs may flatter it. Leaving out whole arms is only a choice.
+    is_partial = any(lineup.former_names.get(trial.method) in shown for trial in excluded)
+    (caveats if is_partial else choices).extend(exclusions)
     choices += [*notes, *repeats, *renamings, *measure.rules(of_runs=bool(runs))]
     choices += [ONLY_TEST_SEEDS] if searches else []
     choices += [scaling_note(across, measure)] if across.envs else []
@@ -96,7 +117,12 @@ def analyse(
         [*files, *filter(None, (normalise, arms_file.path))],
         bold,
         arms_file.formulas,
-        [search.named_as_in(lineup.trials) for search in searches],
+        [
+            search.named_as_in(lineup.trials)
+            for search in searches
+            if search.arm_in(lineup.trials) or not search.arm_in(excluded)
+        ],
+        smooth,
     )
 
 
@@ -122,8 +148,10 @@ def _arms_file(given: Path | None, runs: Sequence[Run]) -> tuple[ArmsFile, list[
 
 
 def _references(
-    references: Sequence[Reference], arms_file: ArmsFile, metric: str
+    references: Sequence[Reference], arms_file: ArmsFile, metric: str, score: Score
 ) -> tuple[list[Reference], list[str]]:
+    if references and score.is_area:
+        return [], ["The published means are left out: they are final scores, and this report is on areas."]
     labelled = [replace(each, method=arms_file.labels.get(each.method) or each.method) for each in references]
     notes = [
         f"{each.label} is left out where it is of {each.logged_as}: this report is on {metric}."

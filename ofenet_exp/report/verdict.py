@@ -7,7 +7,15 @@ from ofenet_exp.report.inputs.metric import Metric
 from ofenet_exp.report.inputs.trials import BROKEN, UNFINISHED
 from ofenet_exp.report.statistics.aggregate import Aggregate
 from ofenet_exp.report.statistics.comparison import Comparison
-from ofenet_exp.report.statistics.estimates import FEW_SEEDS, LEVEL, Estimate, welch_difference
+from ofenet_exp.report.statistics.estimates import (
+    FEW_SEEDS,
+    LEVEL,
+    MOST_SEEDS,
+    POWER,
+    Estimate,
+    seeds_to_settle,
+    welch_difference,
+)
 from ofenet_exp.report.wording import SCORE_DECIMALS, at_steps, listed, number, return_decimals
 from ofenet_exp.text import counted
 
@@ -40,6 +48,10 @@ class _Contest:
         same_step = len({comparison.steps[env] for env in envs}) == 1
         when = at_steps(comparison, envs) if same_step else "at the compared step of each"
         self.setting = f"{place} {when}"
+        if not (score := comparison.score).is_last:
+            by = "area under the curve" if score.is_area else f"the last {score.evaluations} evaluations"
+            self.setting += f", scored by {by}"
+        self._seeds = {method: min(map(len, tasks)) for method, tasks in aggregate.tasks.items()}
 
     def score(self, method: str) -> float:
         if self._cells:
@@ -51,6 +63,27 @@ class _Contest:
             ours, theirs = (self.sign * self._cells[each].scores for each in (method, other))
             return welch_difference(ours, theirs, level)
         return self._bootstraps[method].iqm_minus(self._bootstraps[other], level)
+
+    def _seed_variance(self, method: str) -> float:
+        if self._cells:
+            return float(self._cells[method].scores.var(ddof=1))
+        return self._bootstraps[method].seed_variance()
+
+    def seeds_needed(self, method: str, other: str, level: float) -> str:
+        """A sentence on the seeds that would support a lead of this size; none if the arms have them."""
+        if (fewest := min(self._seeds[method], self._seeds[other])) < 2:
+            return f" Run at least {FEW_SEEDS} seeds of each."
+        gap = self.gap(method, other, level)
+        if gap.is_positive and fewest >= FEW_SEEDS:
+            return ""
+        needed = seeds_to_settle(gap.value, self._seed_variance(method), self._seed_variance(other), level)
+        if needed is None:
+            return f" A gap of that size would need over {MOST_SEEDS:,} seeds of each, so take them as level."
+        needed = max(needed if needed < 100 else round(needed, -1), fewest + 1)
+        return (
+            f" About {needed:,} seeds of each{'' if self._cells else ', on every environment,'} would settle "
+            f"a gap of that size, {POWER:.0%} of the time."
+        )
 
     def amount(self, gap: Estimate, unit: str = "") -> str:
         text = number(gap.value, self.decimals) + unit
@@ -89,13 +122,17 @@ def judge(comparison: Comparison, aggregate: Aggregate, baseline: str) -> Verdic
     named = f"the baseline, {rival}," if rival == baseline else rival
     lead = contest.amount(gap, f" in {contest.measure}")
     headline = f"{contest.setting}, {leader} is {'ahead of' if metric.better else 'above'} {named} by {lead}."
+    # The best of many arms looks good by chance alone, so the test is Bonferroni-corrected.
+    level = 1 - (1 - LEVEL) / len(rest)
     if rival != rest[0]:
         margin = contest.gap(leader, rest[0])
         doubt = "" if margin.is_positive else ", so the seeds do not tell those two apart"
-        details.insert(0, f"It leads the runner-up, {rest[0]}, by {contest.amount(margin)}{doubt}.")
-    # The best of many arms looks good by chance alone, so the test is Bonferroni-corrected.
-    corrected = contest.gap(leader, rival, 1 - (1 - LEVEL) / len(rest))
-    return Verdict(headline, *_support(comparison, aggregate, (leader, rival), gap, corrected), details)
+        remedy = contest.seeds_needed(leader, rest[0], LEVEL) if doubt and margin.low is not None else ""
+        details.insert(0, f"It leads the runner-up, {rest[0]}, by {contest.amount(margin)}{doubt}.{remedy}")
+    strength, support = _support(
+        comparison, aggregate, (leader, rival), gap, contest.gap(leader, rival, level)
+    )
+    return Verdict(headline, strength, support + contest.seeds_needed(leader, rival, level), details)
 
 
 def _support(

@@ -1,7 +1,7 @@
 """How the report writes numbers and lists."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import Estimate
@@ -19,9 +19,16 @@ def number(value: float, decimals: int, signed: bool = False) -> str:
     return f"{value:{'+' if signed else ''}z.{min(decimals, 12)}f}".replace("-", "−")
 
 
-def with_margin(estimate: Estimate, decimals: int) -> str:
+def short_count(count: float) -> str:
+    """To three digits, as in 315k."""
+    count = float(f"{count:.3g}")
+    unit, scale = next((each for each in (("M", 1e6), ("k", 1e3)) if count >= each[1]), ("", 1))
+    return f"{count / scale:g}{unit}"
+
+
+def with_margin(estimate: Estimate, decimals: int, signed: bool = False) -> str:
     margin = "" if estimate.high is None else f" ± {number(estimate.high - estimate.value, decimals)}"
-    return number(estimate.value, decimals) + margin
+    return number(estimate.value, decimals, signed) + margin
 
 
 def with_interval(estimate: Estimate, decimals: int, signed: bool = False) -> str:
@@ -38,6 +45,23 @@ def listed(items: Iterable[str]) -> str:
 
 def seeds_named(seeds: Sequence[str]) -> str:
     return f"seed{'s' * (len(seeds) > 1)} {listed(seeds)}"
+
+
+def smoothing(windows: Collection[int], points: str) -> str:
+    """A sentence for a caption; none where nothing was smoothed."""
+    if (widest := max(windows, default=1)) == 1:
+        return ""
+    count = f"{'up to ' * (len(windows) > 1)}{widest} {points}"
+    return f" Each run is first smoothed by a centred mean over {count}, and over fewer near its ends."
+
+
+def shortest_budget(comparison: Comparison, envs: Sequence[str]) -> str:
+    """A sentence for the caption of what stops at the earliest of these tasks' compared steps."""
+    steps = {env: comparison.steps[env] or 0 for env in envs}
+    shortest = [env for env, step in steps.items() if step == min(steps.values())]
+    if len(shortest) == len(envs):
+        return ""
+    return f" All environments are taken up to step {min(steps.values()):,}, the last of {listed(shortest)}."
 
 
 def at_steps(comparison: Comparison, envs: Sequence[str]) -> str:

@@ -1,6 +1,8 @@
 """metrics.jsonl, the record of a run."""
 
+import itertools
 import json
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,6 +45,14 @@ class MetricsLog:
 
     def close(self) -> None:
         self._file.close()
+
+
+def area_under_curve(returns: Mapping[int, float]) -> float:
+    """Of evaluations in order of their steps: each counts for the steps since the one before."""
+    if not (end := max(returns)):
+        return returns[0]
+    stretches = itertools.pairwise([0, *returns])
+    return math.fsum(returns[step] * (step - before) for before, step in stretches) / end
 
 
 def read_metrics(path: Path) -> list[Row]:

@@ -1,6 +1,5 @@
 """Launching one method of a sweep again, from the settings that its runs froze."""
 
-import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,15 +10,12 @@ from typing import Any
 from ofenet_exp.config.overrides import as_typed
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.stored import read_stored_request
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Plan
-from ofenet_exp.report.inputs.arms import ARMS_FILE, ArmsFile, line_up, read_arms_file, selects
-from ofenet_exp.report.inputs.run_folders import name_runs
-from ofenet_exp.report.inputs.trials import clean_label
+from ofenet_exp.report.inputs.choice import choose, name_sweep, settings_by_run
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import Config, Run, find_runs
-from ofenet_exp.runs.identity import arm_hash, arm_settings
-from ofenet_exp.runs.integrity import hash_in
+from ofenet_exp.runs.identity import arm_settings
 from ofenet_exp.runs.search_record import Record, read_record
 from ofenet_exp.sweep.launch import prepare, prepare_request
 from ofenet_exp.sweep.search.continuity import OtherSearch
@@ -45,7 +41,7 @@ def prepare_again(source: ConfigSource, path: Path, words: Sequence[str]) -> tup
                 f"{sweeps[0]} is a search, which chooses its own runs. Give its folder, and no arm."
             )
         return _continue_search(source, sweeps[0], record, changes)
-    configs = _settings_by_run(find_runs(sweeps[0]))
+    configs = settings_by_run(find_runs(sweeps[0]))
     chosen = _choose(configs, within, [word for word in words if word not in changes])
     arms: dict[Path, dict[int, Config]] = defaultdict(dict)
     for run in chosen:
@@ -87,59 +83,17 @@ def _continue_search(
             words += typed
 
 
-def _settings_by_run(runs: Sequence[Run]) -> dict[Run, Config]:
-    """A run whose own config is lost, or is another arm's, takes that of another seed."""
-    sound: dict[Run, Config] = {}
-    for run in runs:
-        with contextlib.suppress(UsageError):
-            config, damage = run.settings(), run.damage(run.recorded_status())
-            if not damage or damage.mendable or arm_hash(config) == hash_in(run.arm):
-                sound[run] = config
-    of_arm, configs = {run.path.parent: config for run, config in sound.items()}, {}
-    for run in (run for run in runs if run.path.parent in of_arm):
-        config = sound.get(run, of_arm[run.path.parent])
-        steps = run.recorded_status().get("steps") or config["train"]["steps"]
-        configs[run] = config | {"train": config["train"] | {"steps": steps}}
-    return configs
-
-
 def _choose(configs: Mapping[Run, Config], within: Sequence[Run], selectors: Sequence[str]) -> list[Run]:
     """Those that every selector fits. Names are the whole sweep's, as its report has them."""
-    named, file = (
-        name_runs(configs, {run: run.recorded_status() for run in configs}),
-        within[0].sweep / ARMS_FILE,
-    )
-    labels = line_up(
-        list(named.values()), read_arms_file(file) if file.is_file() else ArmsFile()
-    ).former_names
-    if not (runs := [run for run in within if run in named]):
+    named, labels = name_sweep(within[0].sweep, configs)
+    if not (runs := {named[run]: run for run in within if run in named}):
         raise UsageError(
             f"No config.yaml of {within[0].arm} can be read. Repeat the command that launched it."
         )
-
-    def names(run: Run) -> list[str]:
-        trial = named[run]
-        return [
-            labels[trial.method],
-            trial.method,
-            trial.settings.get("study.arm", run.arm),
-            trial.env,
-            run.arm,
-        ]
-
-    def methods() -> list[str]:
-        return list(dict.fromkeys(labels[named[run].method] for run in runs))
-
-    for wanted in map(clean_label, selectors):
-        by_name = [run for run in runs if wanted in names(run)]
-        by_setting = [run for run in runs if wanted and selects(wanted, named[run])]
-        loosely = [run for run in runs if wanted.casefold() in map(str.casefold, names(run))]
-        if not (fitting := by_name or by_setting or loosely):
-            raise UsageError(
-                f"{wanted} fits no arm here.{suggest(wanted, methods())} The arms are: "
-                f"{'; '.join(methods())}. A new setting makes a new arm, which `ofenet launch` adds."
-            )
-        runs = fitting
-    if len(methods()) > 1:
-        raise UsageError(f"That leaves {len(methods())} arms. Name one of: {'; '.join(methods())}.")
-    return runs
+    try:
+        chosen = choose(list(runs), selectors, labels)
+    except UsageError as error:
+        raise UsageError(f"{error} A new setting makes a new arm, which `ofenet launch` adds.") from None
+    if len(methods := dict.fromkeys(labels[trial.method] for trial in chosen)) > 1:
+        raise UsageError(f"That leaves {len(methods)} arms. Name one of: {'; '.join(methods)}.")
+    return [runs[trial] for trial in chosen]

@@ -220,7 +220,7 @@ def test_a_monitor_file_is_marked_as_training_wherever_its_score_stands(imported
     findings = analyse([Path("out.csv"), Path("ours.csv")])
     assert summary_of(findings)["A", "E"] == (600, 1, -150)
     returns, differences = build_tables(findings)
-    assert [row[1] for row in returns.rows] == ["−150.0 (n=1, training)", "−100.0 (n=1)"]
+    assert [row[1] for row in returns.rows] == ["−150.0 (training)", "−100.0"]
     assert all("training returns" in text for text in (differences.caption, str(findings.verdict)))
 
 

@@ -13,6 +13,7 @@ from ofenet_exp.report.figures.drawing import arm_looks
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.report.inputs.trials import Series
 from ofenet_exp.report.publish import write_report
+from ofenet_exp.report.statistics.alignment import align
 
 ALWAYS = {
     *("index.html", "table.md", "table.tex", "curves.pdf", "curves.png"),
@@ -94,6 +95,14 @@ def test_a_new_report_removes_stale_figures_and_keeps_other_files(scores, tmp_pa
         ("nowhere --out out", "nowhere does not exist"),
         ("paper --out out", "no runs in"),
         ("scores.csv --out out --normalise gone.csv", "Cannot read gone.csv"),
+        ("scores.csv --out out --score best", "give last, auc, or mean:K"),
+        ("scores.csv --out out --score mean:0", "give last, auc, or mean:K"),
+        ("scores.csv --out out --score mean:3", "Give mean:2 at most"),
+        ("scores.csv --out out --smooth 0", "1 leaves the curves as they are"),
+        ("scores.csv --out out --exclude C", "C fits no arm here. The arms are: A; B."),
+        ("scores.csv --out out --exclude A B", "repeat the flag"),
+        ("scores.csv --out out --exclude A --exclude B", "leaves no run"),
+        ("scores.csv --out out --exclude A --baseline A", "names no arms"),
         ("scores.csv --out out --arms gone.yaml", "Cannot read gone.yaml"),
     ],
 )
@@ -114,7 +123,7 @@ def test_bad_input_is_explained_and_changes_nothing(
 
 
 def test_seeds_are_aligned_over_the_stretch_that_all_cover():
-    grid, values = curves.align([Series.of({0: 0, 10: 10, 20: 0}), Series.of({5: 1, 15: 3})])
+    grid, values = align([Series.of({0: 0, 10: 10, 20: 0}), Series.of({5: 1, 15: 3})])
     assert grid.tolist() == [5, 10, 15]
     assert values.tolist() == [[5, 10, 5], [1, 2, 3]]
 

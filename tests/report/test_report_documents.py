@@ -39,7 +39,7 @@ def test_the_page_leads_with_the_answer_and_needs_no_other_file(report):
     assert set(LABELS + ENVS) <= set(texts(page))
     assert not tags(page) & {"script", "b", "i", "link"}
     assert next(filter(None, texts(page.partition("<body>")[2]))).startswith("Across 2 environments")
-    assert re.findall(r'(?:src|href)="([^,]*)', page) == ["data:image/png;base64"] * 4
+    assert re.findall(r'(?:src|href)="([^,]*)', page) == ["data:image/png;base64"] * 5
 
 
 def test_markdown_renders_labels_as_text(report):
@@ -74,7 +74,7 @@ def test_the_latex_compiles_within_the_margins(report, tmp_path):
 
 @pytest.mark.slow
 @needs("pdftotext")
-@pytest.mark.parametrize("name", ["curves", "profiles", "aggregate"])
+@pytest.mark.parametrize("name", ["curves", "aggregate_curves", "profiles", "aggregate"])
 def test_figures_hold_labels_as_text(report, name):
     text = subprocess.check_output(["pdftotext", report / f"{name}.pdf", "-"], text=True, errors="replace")
     assert all(label in text for label in AWKWARD_LABELS[:3])
@@ -97,5 +97,5 @@ def test_a_browser_shows_every_picture_and_label(report, tmp_path):
         (tmp_path / "alone.html").as_uri(),
     ]
     page = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    assert "<title>[4,true,1]</title>" in page
+    assert "<title>[5,true,1]</title>" in page
     assert set(LABELS) <= set(texts(page))

@@ -40,23 +40,61 @@ def test_each_setting_stands_once_under_the_methods_and_tasks_that_have_it(tmp_p
             extractor="dummy",
             untyped={"agent.hidden": hidden},
         )
-    differing, shared, weights = tables_of(tmp_path, write_scores(tmp_path / "s.csv", {("CSV", "A"): [1]}))
+    theirs = write_scores(tmp_path / "s.csv", {("CSV", "A"): [1]})
+    differing, of_some, shared, weights = tables_of(tmp_path, theirs)
     assert differing == {
         "Setting": ["extractor=dummy", "extractor=ofenet"],
-        "extractor": ["dummy", "ofenet"],
-        "extractor._target_": ["extractors.dummy", "extractors.ofenet"],
-        "extractor.layers": ["--", "6"],
+        "Feature extractor": ["none", "OFENet"],
     }
-    expected = {
-        "agent.hidden on A": "64",
-        "agent.hidden on B, C": "256",
-        "optim.lr": "0.0003",
-        "train.steps": "1000",
+    (_, _), (heading, _), *rows = of_some.items()
+    assert "extractor=ofenet" in heading and rows == [("Extractor layers", ["6"])]
+    assert shared == {
+        "Setting": ["Value"],
+        "Algorithm": ["REDQ"],
+        "Updates per step": ["20"],
+        "Hidden layers": ["64 on A; 256 on B and C"],
+        "Optimiser": ["Adam"],
+        "Learning rate": ["0.0003"],
+        "Environment steps": ["1,000"],
+        "Actions in evaluation": ["deterministic"],
     }
-    assert {key: shared[key][0] for key in expected} == expected
     assert weights["extractor=dummy"] == ["1,064 (0)", "1,256 (0)", "1,256 (0)"]
     assert weights["extractor=ofenet"] == ["unknown"] * 3
     assert render_settings(analyse([tmp_path / "s.csv"])) == {}
+
+
+def test_keys_that_nobody_listed_get_words_and_classes_lose_their_paths(tmp_path):
+    settings = {
+        "agent.critic_options": {"n_blocks": 2, "norm": True},
+        "agent.actor": "my_nets.residual.Wide",
+        "agent.critic": "hyperspherical",
+        "agent.warm_lr": 1e-5,
+        "agent.warm": {"lr": 2},
+        "agent.reset_every": None,
+        "env.train_wrappers": [
+            {"_target_": "gymnasium.wrappers.ClipReward", "max_reward": 1.0},
+            "mine.Noisy",
+        ],
+    }
+    make_run(tmp_path, 0, rising(1), untyped=settings)
+    shared, _ = tables_of(tmp_path)
+    expected = {
+        "Critic number of blocks": "2",
+        "Critic norm": "yes",
+        "Actor's network": "Wide",
+        "Critics' network": "hyperspherical",
+        "Warm learning rate (agent.warm_lr)": "1e$-$5",
+        "Warm learning rate (agent.warm.lr)": "2",
+        "Wrappers in training": "ClipReward (max_reward 1), Noisy",
+    }
+    assert {key: shared[key][0] for key in expected} == expected
+    assert not [key for key in shared if "reset" in key.lower()]
+
+
+def test_two_classes_of_one_name_never_pass_for_a_shared_setting(tmp_path):
+    for module in "ab":
+        make_run(tmp_path, 0, rising(1), typed={"agent._target_": f"{module}.Mine"})
+    assert tables_of(tmp_path)[0]["Algorithm"] == ["a.Mine", "b.Mine"]
 
 
 def test_a_report_replaces_or_removes_only_its_own_settings_and_references(tmp_path):

@@ -1,15 +1,19 @@
 """The CSV files of a report."""
 
+import math
 from collections.abc import Iterator
 
 from ofenet_exp.report.findings import Findings
+from ofenet_exp.report.inputs.benchmarks import benchmark_named
 from ofenet_exp.report.inputs.references import write_references
-from ofenet_exp.report.inputs.score_files import METRIC_COLUMN, write_scores
+from ofenet_exp.report.inputs.score_files import METRIC_COLUMN, NO_BENCHMARK, write_scores
 from ofenet_exp.report.inputs.sheets import write_sheet
 from ofenet_exp.report.inputs.trials import RETURN
 from ofenet_exp.report.output import REFERENCES_FILE
+from ofenet_exp.report.statistics.aggregate_curves import AggregateCurves
 
 Rows = Iterator[list[str | float | None]]
+CURVES_FILE, REACHED_FILE = OPTIONAL_FILES = "aggregate_curves.csv", "steps_to_baseline.csv"
 _BLANK = (None, None, None)
 
 
@@ -28,6 +32,11 @@ def render_csv_files(findings: Findings) -> dict[str, str]:
         "aggregate.csv": ("method mean median iqm iqm_low iqm_high p_improve", _aggregate(findings)),
         "runs.csv": ("method env seed state last_step counted return reason commit source", _runs(findings)),
     }
+    if curves := findings.aggregate_curves:
+        sheets[CURVES_FILE] = ("method step iqm iqm_low iqm_high", _curves(curves))
+    if curves and curves.reached:
+        header = "method baseline target_iqm steps steps_low steps_high"
+        sheets[REACHED_FILE] = (header, _reached(curves, findings.baseline))
     return {
         "scores.csv": write_scores(_scores(findings)),
         **{name: write_sheet(header.split(), rows) for name, (header, rows) in sheets.items()},
@@ -38,8 +47,12 @@ def render_csv_files(findings: Findings) -> dict[str, str]:
 def _scores(findings: Findings) -> Rows:
     # The states decide the common step, so without them the file would not give the same report again.
     for trial in findings.comparison.trials:
+        benchmark = None  # said only where the task's name would mislead
+        if trial.benchmark != benchmark_named(trial.env):
+            benchmark = trial.benchmark.id if trial.benchmark else NO_BENCHMARK
+        run, rest = (trial.method, trial.env, trial.seed), (trial.state, trial.logged_as, benchmark)
         for step, value in sorted(trial.returns.items()):
-            yield [trial.method, trial.env, trial.seed, step, float(value), trial.state, trial.logged_as]
+            yield [*run, step, float(value), *rest]
 
 
 def _summary(findings: Findings, with_metric: bool) -> Rows:
@@ -69,9 +82,22 @@ def _aggregate(findings: Findings) -> Rows:
         yield [method, mean.value, median.value, *iqm, chance]
 
 
+def _curves(curves: AggregateCurves) -> Rows:
+    for method, (steps, iqm, band) in curves.listed.items():
+        ends = [(None, None)] * len(steps) if band is None else band.T.tolist()
+        for step, value, (low, high) in zip(steps.tolist(), iqm.tolist(), ends, strict=True):
+            yield [method, int(step), value, low, high]
+
+
+def _reached(curves: AggregateCurves, baseline: str) -> Rows:
+    for method, estimate in curves.reached.items():
+        steps = (None if each is None or math.isinf(each) else int(each) for each in estimate)
+        yield [method, baseline, curves.target, *steps]
+
+
 def _runs(findings: Findings) -> Rows:
     for trial in findings.comparison.trials:
-        score = trial.score_at(findings.comparison.steps[trial.env])
+        score = findings.comparison.score_of(trial)
         progress = trial.state, trial.last_step if trial.returns else None, "no" if score is None else "yes"
         origin = trial.reason, trial.commit, trial.source
         yield [trial.method, trial.env, trial.seed, *progress, score, *origin]

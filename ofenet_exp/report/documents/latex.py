@@ -4,21 +4,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from ofenet_exp.report.documents.latex_layout import Block, Bold, lay_out
 from ofenet_exp.report.documents.tables import Table
 from ofenet_exp.report.findings import Findings
 from ofenet_exp.report.inputs.formulas import Formulas
 
-
-class Bold(str):
-    """A cell that is set in bold."""
-
-
-Grid = list[list[str]]
-
-_LINE_WIDTH = 86  # digits of \footnotesize in a text block of 5.5 in
-_GUTTER = 2.5
-_NAME_WIDTH = 32  # longer names wrap
-_UNSEEN = str.maketrans("", "", "{}^_ ")  # in a formula
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho "
     "varsigma sigma tau upsilon phi chi psi omega"
@@ -80,46 +70,25 @@ def render_latex(findings: Findings, tables: Sequence[Table]) -> str:
             [Bold(cell) if (row[0], at) in table.bold else cell for at, cell in enumerate(row)]
             for row in rows
         ]
-        grid = [table.header, *rows]
-        turned = [list(column) for column in zip(*grid, strict=True)]
-        turned[0][0] = table.corner
-        blocks = _blocks(grid, formulas)
-        if max(_widths(turned, formulas)) <= _NAME_WIDTH and len(_blocks(turned, formulas)) < len(blocks):
-            blocks = _blocks(turned, formulas)
+        blocks = lay_out([table.header, *rows], table.corner, formulas)
         lines += floated(typeset(table.caption, formulas), [_tabular(block, formulas) for block in blocks])
     return "\n".join(lines) + "\n"
 
 
-def _widths(grid: Grid, formulas: Formulas) -> list[float]:
-    """In widths of a digit; punctuation is narrower."""
+def _tabular(block: Block, formulas: Formulas) -> str:
+    def row(cells: Sequence[str], anchor: str) -> str:
+        texts = (_cell(cell, anchor, formulas) for cell in cells)
+        return r"\raggedright " * bool(block.name_share) + " & ".join(texts) + r" \\"
 
-    def width(cell: str) -> float:
-        seen = formulas.render(
-            cell, str, lambda math: re.sub(r"\\[a-zA-Z]+|[=+<>-]", "xx", math).translate(_UNSEEN)
-        )
-        return (len(seen) - 0.4 * sum(map(seen.count, " .,[]()"))) * (1.15 if isinstance(cell, Bold) else 1)
-
-    return [max(map(width, column)) for column in zip(*grid, strict=True)]
-
-
-def _blocks(grid: Grid, formulas: Formulas) -> list[Grid]:
-    """Columns that would run off the page continue in a block below."""
-    first, *widths = _widths(grid, formulas)
-    groups: list[list[int]] = []
-    room = 0.0
-    for column, width in enumerate(widths, start=1):
-        if width + _GUTTER > room:
-            groups.append([0])
-            room = _LINE_WIDTH - min(first, _NAME_WIDTH)
-        groups[-1].append(column)
-        room -= width + _GUTTER
-    return [[[row[column] for column in group] for row in grid] for group in groups]
+    header, *rows = block.grid
+    is_tall = block.name_share or any("\n" in cell for cells in rows for cell in cells)
+    body = (r" \addlinespace[2pt]" * bool(is_tall) + "\n").join(row(cells, "t") for cells in rows)
+    first = rf"p{{{block.name_share:.3f}\linewidth}}" if block.name_share else "l"
+    return ruled(f"@{{}}{first}{'r' * (len(header) - 1)}@{{}}", row(header, "b"), [body])
 
 
-def _tabular(grid: Grid, formulas: Formulas) -> str:
-    wraps = _widths(grid, formulas)[0] > _NAME_WIDTH
-    header, *rows = (
-        r"\raggedright " * wraps + " & ".join(typeset(cell, formulas) for cell in row) + r" \\"
-        for row in grid
-    )
-    return ruled(("p{16em}" if wraps else "l") + "r" * (len(grid[0]) - 1), header, rows)
+def _cell(text: str, anchor: str, formulas: Formulas) -> str:
+    lines = [typeset(type(text)(line), formulas) for line in text.split("\n")]
+    if len(lines) == 1:
+        return lines[0]
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}r@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"

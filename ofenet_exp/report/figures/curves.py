@@ -8,19 +8,31 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
-from ofenet_exp.report.figures.drawing import Look, Picture, panels, save, wrapped
-from ofenet_exp.report.inputs.trials import Series, Trial
+from ofenet_exp.report.figures.drawing import (
+    GUIDE,
+    STEPS,
+    Look,
+    Picture,
+    count_steps,
+    draw_curve,
+    panels,
+    save,
+    wrapped,
+)
+from ofenet_exp.report.inputs.run_folders import LOSS_PREFIX
+from ofenet_exp.report.inputs.trials import Series, Trial, clean_label
+from ofenet_exp.report.statistics.alignment import align, smoothed, window_for
 from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import t_margin
+from ofenet_exp.report.wording import smoothing
+from ofenet_exp.text import counted
 
-_MOST_POINTS = 300
-_STEPS = "Environment steps"
 _LEFT_OUT_LOOK: Look = {"linestyle": ":", "linewidth": 0.8, "marker": "x", "markersize": 4}
 _PUBLISHED_MARKERS = "DsoP^v"
 
 
 class _Kind(NamedTuple):
-    name: str
+    name: str  # of its files; empty for a figure that is only on the page
     series: str | None  # None is the return against steps
     title: str
     x_label: str
@@ -28,14 +40,14 @@ class _Kind(NamedTuple):
 
 
 _KINDS = (
-    _Kind("curves", None, "Learning curves", _STEPS, "Return"),
+    _Kind("curves", None, "Learning curves", STEPS, "Return"),
     _Kind("curves_time", "wall_time", "Against wall time", "Wall time", "Return"),
-    _Kind("aux_loss", "aux_loss", "Auxiliary loss", _STEPS, "Auxiliary loss"),
+    _Kind("aux_loss", "aux_loss", "Auxiliary loss", STEPS, "Auxiliary loss"),
     _Kind("pretrain_loss", "pretrain_loss", "Pretraining loss", "Pretraining updates", "Auxiliary loss"),
-    _Kind("q_bias", "q_bias", "Q bias", _STEPS, "Mean normalised Q bias"),
-    _Kind("q_bias_std", "q_bias_std", "Spread of the Q bias", _STEPS, "S.d. of normalised Q bias"),
-    _Kind("effective_rank", "effective_rank", "Effective rank of the features", _STEPS, "Effective rank"),
-    _Kind("dormant_share", "dormant_share", "Dormant features", _STEPS, "Share of dormant units"),
+    _Kind("q_bias", "q_bias", "Q bias", STEPS, "Mean normalised Q bias"),
+    _Kind("q_bias_std", "q_bias_std", "Spread of the Q bias", STEPS, "S.d. of normalised Q bias"),
+    _Kind("effective_rank", "effective_rank", "Effective rank of the features", STEPS, "Effective rank"),
+    _Kind("dormant_share", "dormant_share", "Dormant features", STEPS, "Share of dormant units"),
 )
 _REMARKS = {
     "curves_time": " Time depends on the machine and its load.",
@@ -46,63 +58,92 @@ _MIXED_MACHINES = "These runs differ in hardware or backend."
 NAMES = tuple(kind.name for kind in _KINDS)
 
 
-def draw_curves(comparison: Comparison, looks: Mapping[str, Look]) -> Iterator[Picture]:
-    for kind in _KINDS:
-        logged = [trial for trial in comparison.trials if kind.series is None or kind.series in trial.series]
-        if not logged:
-            continue
-        envs, methods = {trial.env for trial in logged}, {trial.method for trial in logged}
-        training = {method for method, env in comparison.cells if comparison.is_training(method, env)}
-        legend = {
-            method + " (training return)" * (method in training): look
-            for method, look in looks.items()
-            if method in methods
-        }
-        published = _published_looks(comparison) if kind.series is None else {}
-        legend |= published
-        if any(trial.returns and trial.step_for(comparison.steps[trial.env]) is None for trial in logged):
-            legend["run left out of the mean"] = {**_LEFT_OUT_LOOK, "color": "#555555"}
-        figure, grid = panels(len(envs), legend)
-        marked = False
-        for axes, env in zip(grid, sorted(envs), strict=True):
-            axes.set_title(wrapped(env, figure.get_figwidth() / min(len(envs), 3) - 0.6))
-            _draw_panel(axes, comparison, env, kind, looks)
-            step = comparison.steps[env]
-            if kind.series is None and step is not None and step < axes.dataLim.x1:
-                axes.axvline(step, color="#555555", linewidth=0.7, linestyle="--")
-                marked = True
-            if published:
-                _draw_published(axes, comparison, env, published)
-        caption = "The mean over seeds, and its 95% Student's t band, cut off at the lowest and highest seed."
-        caption += " The dashed upright line marks the compared step." * marked
-        caption += (
-            " A hollow mark is a published mean with its authors' spread; one of a later step stands at the "
-            "edge, with that step."
-        ) * bool(published)
-        if kind.series == "wall_time" and len({trial.machine for trial in logged}) > 1:
-            figure.suptitle(_MIXED_MACHINES, fontsize="small")  # a figure travels without its page
-        yield save(figure, kind.name, kind.title, caption + _REMARKS.get(kind.name, ""))
+def draw_curves(
+    comparison: Comparison, looks: Mapping[str, Look], smooth: int | None = None
+) -> Iterator[Picture]:
+    others = {name for trial in comparison.trials for name in trial.series if name.startswith(LOSS_PREFIX)}
+    losses = {name: clean_label(name.removeprefix(LOSS_PREFIX)) for name in sorted(others)}
+    for kind in (*_KINDS, *(_Kind("", name, loss, STEPS, loss) for name, loss in losses.items())):
+        if logged := [t for t in comparison.trials if kind.series is None or kind.series in t.series]:
+            yield _draw_kind(comparison, logged, kind, looks, smooth)
 
 
-def align(runs: Sequence[Series]) -> tuple[np.ndarray, np.ndarray]:
-    """The runs' values on one grid, over the stretch that all cover, so that no mean changes its seeds."""
-    start, end = max(run.x[0] for run in runs), min(run.x[-1] for run in runs)
-    grid = np.unique(np.concatenate([run.x for run in runs]))
-    grid = grid[(grid >= start) & (grid <= end)]
-    if len(grid) > _MOST_POINTS:
-        grid = grid[np.linspace(0, len(grid) - 1, _MOST_POINTS).round().astype(int)]
-    return grid, np.array([np.interp(grid, *run) for run in runs])
+def _draw_kind(
+    comparison: Comparison,
+    logged: Sequence[Trial],
+    kind: _Kind,
+    looks: Mapping[str, Look],
+    smooth: int | None,
+) -> Picture:
+    envs, methods = sorted({trial.env for trial in logged}), {trial.method for trial in logged}
+    training = {method for method, env in comparison.cells if comparison.is_training(method, env)}
+    legend = {
+        method + " (training return)" * (method in training): look
+        for method, look in looks.items()
+        if method in methods
+    }
+    published = _published_looks(comparison) if kind.series is None else {}
+    legend |= published
+    if any(trial.returns and trial.step_for(comparison.steps[trial.env]) is None for trial in logged):
+        legend["run left out of the mean"] = {**_LEFT_OUT_LOOK, "color": "#555555"}
+    figure, grid = panels(len(envs), legend)
+    windows = {trial: window_for(_points_compared(trial, comparison, kind), smooth) for trial in logged}
+    series = {trial: smoothed(_series(trial, kind), windows[trial]) for trial in logged}
+    marked = False
+    for axes, env in zip(grid, envs, strict=True):
+        axes.set_title(wrapped(env, figure.get_figwidth() / min(len(envs), 3) - 0.6))
+        _draw_panel(axes, comparison, env, kind, looks, series)
+        step = comparison.steps[env]
+        if kind.series is None and step is not None and step < axes.dataLim.x1:
+            axes.axvline(step, **GUIDE)
+            marked = True
+        if published:
+            _draw_published(axes, comparison, env, published)
+    _label_outer(grid, wrapped(comparison.metric.title if kind.y_label == "Return" else kind.y_label, 1.6))
+    counts = {
+        len(c.counted) for (method, env), c in comparison.cells.items() if method in methods and env in envs
+    }
+    seeds = counted(min(counts), "seed") if len(counts) == 1 else "seeds"
+    caption = f"The mean over {seeds}" + (", and its 95% Student's t band." if max(counts) > 1 else ".")
+    used = {windows[trial] for trial, run in series.items() if len(run.x)}
+    caption += smoothing(used, "logged values" if "loss" in (kind.series or "") else "evaluations")
+    caption += " The dashed upright line marks the compared step." * marked
+    caption += (
+        " A hollow mark is a published mean with its authors' spread; one of a later step stands at the "
+        "edge, with that step."
+    ) * bool(published)
+    if kind.series == "wall_time" and len({trial.machine for trial in logged}) > 1:
+        figure.suptitle(_MIXED_MACHINES, fontsize="small")  # a figure travels without its page
+    return save(figure, kind.name, kind.title, caption + _REMARKS.get(kind.name, ""), bool(kind.name))
 
 
-def _draw_panel(axes: Axes, comparison: Comparison, env: str, kind: _Kind, looks: Mapping[str, Look]) -> None:
+def _label_outer(grid: Sequence[Axes], y_label: str) -> None:
+    """A label that every panel would repeat stands only at the left and at the bottom."""
+    columns = grid[0].get_gridspec().ncols  # type: ignore[union-attr]
+    for axes in grid[::columns]:
+        axes.set_ylabel(y_label)
+    for axes in grid[:-columns] if len({axes.get_xlabel() for axes in grid}) == 1 else ():
+        axes.set_xlabel("")
+
+
+def _draw_panel(
+    axes: Axes,
+    comparison: Comparison,
+    env: str,
+    kind: _Kind,
+    looks: Mapping[str, Look],
+    series: Mapping[Trial, Series],
+) -> None:
+    def runs_of(trials: Sequence[Trial]) -> list[Series]:
+        return [series[trial] for trial in trials if trial in series and len(series[trial].x)]
+
     cells = comparison.column(env)
-    counted = {method: _series(cell.counted, kind) for method, cell in cells.items()}
-    left_out = {method: _series(cell.left_out, kind) for method, cell in cells.items()}
-    drawn = [run for runs in (*counted.values(), *left_out.values()) for run in runs]
+    kept = {method: runs_of(cell.counted) for method, cell in cells.items()}
+    left_out = {method: runs_of(cell.left_out) for method, cell in cells.items()}
+    drawn = [run for runs in (*kept.values(), *left_out.values()) for run in runs]
     longest = max((run.x[-1] for run in drawn), default=0)
     unit, per_unit = _time_unit(longest) if kind.series == "wall_time" else ("", 1)
     axes.set_xlabel(kind.x_label + unit)
-    axes.set_ylabel(wrapped(comparison.metric.title, 1.6) if kind.y_label == "Return" else kind.y_label)
     if not drawn:
         axes.set(xticks=[], yticks=[])
         axes.text(0.5, 0.5, "No evaluations", ha="center", transform=axes.transAxes)
@@ -110,31 +151,33 @@ def _draw_panel(axes: Axes, comparison: Comparison, env: str, kind: _Kind, looks
     for place, (method, look) in enumerate(looks.items()):
         for run in left_out[method]:
             axes.plot(run.x / per_unit, run.y, color=look["color"], markevery=[-1], **_LEFT_OUT_LOOK)
-        if not counted[method]:
+        if not kept[method]:
             continue
-        grid, values = align(counted[method])
+        grid, values = align(kept[method])
         if not len(grid):  # seeds on a fast and on a slow machine may have no time in common
-            for run in counted[method]:
+            for run in kept[method]:
                 axes.plot(run.x / per_unit, run.y, **{**look, "linewidth": 0.6}, markevery=[-1])
             continue
-        x, mean, gap = grid / per_unit, values.mean(axis=0), max(1, len(grid) // 6)
-        axes.plot(x, mean, markevery=(place % gap, gap), zorder=3, **look)
-        if len(values) > 1:
-            # The t interval of two or three seeds would fill the panel.
-            band = mean + np.outer([-1, 1], t_margin(values))
-            low, high = band.clip(values.min(axis=0), values.max(axis=0))
-            if len(grid) == 1:
-                axes.vlines(x, low, high, color=look["color"], alpha=0.4)
-            else:
-                axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
-    # The loss of a run that diverged would otherwise flatten every line.
-    sound = [run for runs in counted.values() for run in runs]
-    is_loss = comparison.metric.better == "lower" if kind.y_label == "Return" else kind.name.endswith("loss")
+        mean = values.mean(axis=0)
+        band = mean + np.outer([-1, 1], t_margin(values)) if len(values) > 1 else None
+        draw_curve(axes, grid / per_unit, mean, band, look, place / len(looks))
+    sound = [run for runs in kept.values() for run in runs]
+    is_loss = comparison.metric.better == "lower" if kind.y_label == "Return" else "loss" in str(kind.series)
     if kind.y_label != "Return" or (is_loss and not comparison.references):
+        # The loss of a run that diverged would otherwise flatten every line.
         _frame(axes, np.concatenate([run.y for run in sound or drawn]), may_be_log=is_loss)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=not unit))
-    if not unit:
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    else:
+        _crop_wide_bands(axes, np.concatenate([run.y for run in drawn]))
+    if unit:
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    else:
+        count_steps(axes)
+
+
+def _crop_wide_bands(axes: Axes, values: np.ndarray) -> None:
+    """The band of two or three seeds runs off the panel, rather than flatten its lines."""
+    slack, (bottom, top) = 0.1 * np.ptp(values), axes.dataLim.intervaly
+    axes.dataLim.intervaly = max(bottom, values.min() - slack), min(top, values.max() + slack)
 
 
 def _published_looks(comparison: Comparison) -> dict[str, Look]:
@@ -162,10 +205,14 @@ def _draw_published(axes: Axes, comparison: Comparison, env: str, looks: Mapping
                 axes.annotate(step, foot, fontsize=6, rotation=90, **place)
 
 
-def _series(trials: Sequence[Trial], kind: _Kind) -> list[Series]:
-    if kind.series is None:
-        return [Series.of(trial.returns) for trial in trials if trial.returns]
-    return [trial.series[kind.series] for trial in trials if kind.series in trial.series]
+def _series(trial: Trial, kind: _Kind) -> Series:
+    return trial.curve if kind.series is None else trial.series[kind.series]
+
+
+def _points_compared(trial: Trial, comparison: Comparison, kind: _Kind) -> int:
+    """Up to the compared step, so that a longer run is smoothed no more than the others."""
+    x = trial.steps if kind.series == "wall_time" else _series(trial, kind).x
+    return len(x) if kind.series == "pretrain_loss" else int((x <= (comparison.steps[trial.env] or 0)).sum())
 
 
 def _time_unit(longest: float) -> tuple[str, int]:

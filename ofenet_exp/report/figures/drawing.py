@@ -6,7 +6,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ofenet_exp.report.inputs.formulas import Formulas
 
@@ -35,6 +36,7 @@ _STYLE = {
     "ytick.labelsize": 7,
     "legend.fontsize": 7.5,
     "legend.frameon": False,
+    "legend.columnspacing": 1.4,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -54,6 +56,11 @@ _formulas = contextvars.ContextVar("formulas", default=_NO_FORMULAS)  # part of 
 
 Look = dict[str, Any]
 
+STEPS = "Environment steps"
+BAND_ALPHA = 0.13
+GUIDE: Look = {"color": "#555555", "linewidth": 0.7, "linestyle": "--"}
+INTERVAL: Look = {"linewidth": 6, "alpha": 0.35, "solid_capstyle": "butt"}
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -61,7 +68,7 @@ class Picture:
     title: str
     caption: str
     png: bytes
-    pdf: bytes
+    pdf: bytes  # empty for a picture that is only on the page
     width: float  # inches
 
 
@@ -98,25 +105,71 @@ def wrapped(label: str, inches: float) -> str:
 
 
 def panels(count: int, legend: Mapping[str, Look]) -> tuple[Figure, list[Axes]]:
-    """One panel at column width or a grid at page width, above a legend that takes the room it needs."""
+    """One panel at column width or a grid at page width. The legend takes a free place, or lies below."""
     columns = 2 if count == 4 else min(count, 3)
     rows, width = math.ceil(count / columns), COLUMN if count == 1 else PAGE
-    labels = [wrapped(label, width - 0.5) for label in legend]
-    longest = max(len(line) for label in labels for line in label.splitlines())
-    across = max(1, min(len(labels), int(width / (longest / _CHARACTERS_PER_INCH + 0.55))))
-    across = math.ceil(len(labels) / math.ceil(len(labels) / across))  # columns of even length
-    lines = max(map(sum, np.array_split([label.count("\n") + 1 for label in labels], across)))
-    height = rows * (1.8 if columns == 3 else 2.2) + lines * (LINE_HEIGHT + 0.01) + 0.1
-    figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
-    handles = [Line2D([], [], **look) for look in legend.values()]
-    # Matplotlib hides labels that start with an underscore, so they are filled in afterwards.
-    box = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=across)
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(label)
+    row = 1.8 if columns == 3 else 2.2
+    labels = [wrapped(label, width / columns - 0.7) for label in legend]
+    lines = sum(label.count("\n") + 1 for label in labels)
+    if count % columns and lines * (LINE_HEIGHT + 0.02) < row - 0.2:
+        figure = Figure(figsize=(width, rows * row), dpi=DPI, layout="constrained")
+        centre = (1 - 0.45 / columns, 0.53 / rows)
+        _add_legend(figure, labels, legend.values(), loc="center", bbox_to_anchor=centre)
+    else:
+        figure = with_legend(width, rows * row, legend)
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def save(figure: Figure, name: str, title: str, caption: str) -> Picture:
+def with_legend(width: float, height: float, legend: Mapping[str, Look]) -> Figure:
+    """An empty figure of this size, above a legend that takes the room it needs."""
+    labels = [wrapped(label, width - 0.5) for label in legend]
+    widths = [max(map(len, label.splitlines())) / _CHARACTERS_PER_INCH + 0.5 for label in labels]
+    across = len(labels) if sum(widths) < width else max(1, int(width / (max(widths) + 0.05)))
+    across = math.ceil(len(labels) / math.ceil(len(labels) / across))  # columns of even length
+    lines = max(map(sum, np.array_split([label.count("\n") + 1 for label in labels], across)))
+    height += lines * (LINE_HEIGHT + 0.01) + 0.1
+    figure = Figure(figsize=(width, height), dpi=DPI, layout="constrained")
+    _add_legend(figure, labels, legend.values(), loc="outside lower center", ncols=across)
+    return figure
+
+
+def _add_legend(figure: Figure, labels: Sequence[str], looks: Iterable[Look], **place: Any) -> None:
+    # Matplotlib hides labels that start with an underscore, so they are filled in afterwards.
+    box = figure.legend([Line2D([], [], **look) for look in looks], ["-"] * len(labels), **place)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def draw_curve(
+    axes: Axes, x: np.ndarray, y: np.ndarray, band: np.ndarray | None, look: Look, phase: float
+) -> None:
+    """`phase`, from 0 to 1, shifts the markers, so that those of two arms do not meet."""
+    gap = max(1, len(x) // 5)
+    axes.plot(x, y, markevery=(int(phase * gap), gap), zorder=3, **look)
+    if band is not None and len(x) == 1:
+        axes.vlines(x, *band, color=look["color"], alpha=0.4)
+    elif band is not None:
+        axes.fill_between(x, *band, color=look["color"], alpha=BAND_ALPHA, linewidth=0)
+
+
+def count_steps(axes: Axes, ticks: int = 5) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10], integer=True))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def row_height(labels: Sequence[str]) -> float:
+    return 0.08 + 0.8 * LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
+
+
+def name_rows(axes: Axes, labels: Sequence[str], shown: bool = True) -> None:
+    """Makes a panel one with a row for each label, from the top."""
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.set_yticks(range(len(labels) * shown), labels if shown else [])
+    axes.tick_params(axis="y", length=0)
+    axes.yaxis.grid(False)
+
+
+def save(figure: Figure, name: str, title: str, caption: str, for_print: bool = True) -> Picture:
     png, pdf = io.BytesIO(), io.BytesIO()
     formulas = _formulas.get()
     for text in figure.findobj(Text) if formulas.labels else ():
@@ -127,5 +180,6 @@ def save(figure: Figure, name: str, title: str, caption: str) -> Picture:
         engine.execute(figure)
         figure.set_layout_engine(None)
     figure.savefig(png, format="png", dpi=DPI)
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # the same input, the same bytes
+    if for_print:
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})  # the same input, the same bytes
     return Picture(name, title, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())

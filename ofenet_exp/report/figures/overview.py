@@ -45,9 +45,7 @@ def _profiles(aggregate: Aggregate, looks: Mapping[str, Look]) -> Picture:
     thresholds = np.linspace(scores.min() - margin, scores.max() + margin, 200)
     for place, (method, look) in enumerate(looks.items()):
         shares, band = performance_profile(aggregate.tasks[method], thresholds)
-        axes.plot(thresholds, shares, markevery=(7 * place % 30, 30), zorder=3, **look)
-        if band is not None:
-            axes.fill_between(thresholds, *band, color=look["color"], alpha=0.16, linewidth=0)
+        drawing.draw_curve(axes, thresholds, shares, band, look, place / len(looks))
     axes.set(xlabel="Normalised score τ", ylabel="Share of runs above τ", ylim=(-0.03, 1.03))
     caption = f"The share of runs that score above each threshold, averaged over tasks, {_INTERVALS}."
     return save(figure, "profiles", "Performance profiles", caption)
@@ -57,7 +55,7 @@ def _improvement(aggregate: Aggregate, baseline: str, looks: Mapping[str, Look])
     chances = {method: chance for method, chance in aggregate.improvement.items() if method != baseline}
     label = wrapped(f"P(beats {baseline})", COLUMN / 2)
     figure, (axes,) = _rows_of_arms(list(chances), COLUMN, 1, label.count("\n"))
-    axes.axvline(0.5, color="#555555", linewidth=0.7, linestyle="--")
+    axes.axvline(0.5, **drawing.GUIDE)
     _draw_intervals(axes, chances, looks)
     axes.set(xlabel=label, xlim=(-0.04, 1.04), xticks=[0, 0.25, 0.5, 0.75, 1])
     caption = f"The chance that a run beats a run of the baseline, averaged over tasks, {_INTERVALS}."
@@ -68,15 +66,11 @@ def _rows_of_arms(
     methods: list[str], width: float, count: int, extra_lines: int = 0
 ) -> tuple[Figure, list[Axes]]:
     labels = [wrapped(method, min(0.53 * width, 2.2)) for method in methods]
-    row_height = 0.08 + 0.8 * LINE_HEIGHT * max(label.count("\n") + 1 for label in labels)
-    height = 0.75 + row_height * len(methods) + LINE_HEIGHT * extra_lines
+    height = 0.6 + drawing.row_height(labels) * len(methods) + LINE_HEIGHT * extra_lines
     figure = Figure(figsize=(width, height), dpi=drawing.DPI, layout="constrained")
     grid = [figure.add_subplot(1, count, place + 1) for place in range(count)]
-    for axes in grid:
-        axes.set(ylim=(len(methods) - 0.5, -0.5), yticks=[])
-        axes.tick_params(axis="y", length=0)
-        axes.yaxis.grid(False)
-    grid[0].set_yticks(range(len(methods)), labels)
+    for place, axes in enumerate(grid):
+        drawing.name_rows(axes, labels, shown=not place)
     return figure, grid
 
 
@@ -84,5 +78,5 @@ def _draw_intervals(axes: Axes, estimates: Mapping[str, Estimate], looks: Mappin
     for row, (method, (value, low, high)) in enumerate(estimates.items()):
         colour = looks[method]["color"]
         if low is not None and high is not None:
-            axes.plot([low, high], [row, row], color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt")
+            axes.plot([low, high], [row, row], color=colour, **drawing.INTERVAL)
         axes.plot([value], [row], color=colour, marker=looks[method]["marker"], markersize=4.5)

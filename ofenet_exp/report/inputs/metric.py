@@ -13,7 +13,11 @@ from ofenet_exp.report.inputs.trials import RETURN, TRAINING_RETURN, Trial
 
 Better = Literal["higher", "lower"]
 _HIGHER = (RETURN, TRAINING_RETURN, "eval/success")
-_LOWER = re.compile(r"(.*[/_])?loss([/_].*)?|time/elapsed")
+_LOSS = re.compile(r"(.*[/_])?loss(es)?([/_].*)?")
+
+
+def is_loss(name: str) -> bool:
+    return bool(_LOSS.fullmatch(name))
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,8 @@ class Metric:
     def named(cls, name: str, better: Better | None) -> "Metric":
         if better not in ("higher", "lower", None):
             raise UsageError(f"--better {better}: give higher or lower.")
-        return cls(
-            name, better or ("higher" if name in _HIGHER else "lower" if _LOWER.fullmatch(name) else None)
-        )
+        is_cost = is_loss(name) or name == "time/elapsed"
+        return cls(name, better or ("higher" if name in _HIGHER else "lower" if is_cost else None))
 
     @property
     def noun(self) -> str:

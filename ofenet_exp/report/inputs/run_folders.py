@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from ofenet_exp.errors import UsageError
-from ofenet_exp.report.inputs.metric import by_step
+from ofenet_exp.report.inputs.benchmarks import benchmark_of_run
+from ofenet_exp.report.inputs.metric import by_step, is_loss
 from ofenet_exp.report.inputs.trials import RETURN, Series, Trial, clean_label
 from ofenet_exp.runs.arms import members
 from ofenet_exp.runs.folder import Config, Run, Status
@@ -18,6 +19,7 @@ from ofenet_exp.runs.identity import GROUPS, show
 from ofenet_exp.runs.metrics import ZERO_IF_ABSENT, Row, read_metrics
 from ofenet_exp.runs.naming import Arm
 
+LOSS_PREFIX = "loss:"  # before the metric, in the name of the series of any loss that is not listed below
 # Each series, with the metrics on its two axes.
 _SERIES = {
     "wall_time": ("time/elapsed", "eval/return"),
@@ -42,8 +44,11 @@ def read_runs(runs: Iterable[Run], metric: str = RETURN) -> tuple[list[Trial], l
     trials, logging_tasks = {}, set()
     for run, trial in name_runs(configs, statuses).items():
         try:
-            rows = [row for row in read_rows(run.metrics_path) if metric in row or not _DRAWN.isdisjoint(row)]
-            trials[run] = _with_results(trial, run, statuses[run], rows, metric)
+            rows = read_rows(run.metrics_path)
+            losses = sorted(filter(is_loss, set().union(*rows) - _DRAWN))
+            wanted = _DRAWN.union([metric], losses)
+            rows = [row for row in rows if not wanted.isdisjoint(row)]
+            trials[run] = _with_results(trial, run, statuses[run], rows, metric, losses)
         except UsageError as error:
             damaged.append(str(error))
             continue
@@ -84,6 +89,7 @@ def name_runs(configs: Mapping[Run, Config], statuses: Mapping[Run, Status]) -> 
             seed=str(run.seed),
             source=_short_path(run.path),
             returns={},
+            benchmark=benchmark_of_run(member.arm.env, member.arm.task),
             folder=run.path,
             target=configs[run].get("train", {}).get("steps"),
             settings=settings[member.key],
@@ -120,9 +126,12 @@ def checked_returns(rows: list[Row], run: Run, status: Status) -> dict[int, floa
     return returns
 
 
-def _with_results(trial: Trial, run: Run, status: Status, rows: list[Row], metric: str) -> Trial:
+def _with_results(
+    trial: Trial, run: Run, status: Status, rows: list[Row], metric: str, losses: Iterable[str]
+) -> Trial:
     returns = checked_returns(rows, run, status)
-    series = {name: dict(_points(rows, x, y, run.metrics_path)) for name, (x, y) in _SERIES.items()}
+    axes = _SERIES | {LOSS_PREFIX + name: ("step", name) for name in losses}
+    series = {name: dict(_points(rows, x, y, run.metrics_path)) for name, (x, y) in axes.items()}
     if metric != RETURN:
         logged = by_step(metric, _points(rows, "step", metric, run.metrics_path), sorted(returns))
         returns = dict.fromkeys(returns, 0.0) | logged if metric in ZERO_IF_ABSENT else logged

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.report.inputs.benchmarks import Benchmark, Scale, benchmark_named
 from ofenet_exp.report.inputs.references import Reference, references_of
 from ofenet_exp.report.inputs.sheets import Grid, Sheet, read_grid, write_sheet
 from ofenet_exp.report.inputs.trials import BROKEN, RETURN, UNFINISHED, Trial, clean_label
 
 COLUMNS = ("method", "env", "seed", "step", "return")
 STATE_COLUMN, METRIC_COLUMN = OPTIONAL = "run_state", "logged_as"
+BENCHMARK_COLUMN, NO_BENCHMARK = "normalise_as", "none"
 _STATES = ("finished", *UNFINISHED, *BROKEN)
 _WHOLE_NUMBER = re.compile(r"0*(\d+)([.,]0{1,2})?")
 
-Scale = tuple[float, float]  # the returns that count as 0 and as 1
 _Key = tuple[str, str, str, str]  # the method, the environment, the seed and the metric
 
 
@@ -58,9 +59,21 @@ def states_of(sheet: Sheet, keys: Sequence[_Key]) -> dict[_Key, str]:
     return states
 
 
+def _benchmarks_of(sheet: Sheet, keys: Sequence[_Key]) -> dict[_Key, Benchmark | None]:
+    benchmarks = {key: benchmark_named(key[1]) for key in dict.fromkeys(keys)}
+    for row, cell in enumerate(sheet.columns.get(BENCHMARK_COLUMN, ())):
+        if cell:
+            benchmarks[keys[row]] = benchmark_named(cell)
+            if not benchmarks[keys[row]] and cell.lower() != NO_BENCHMARK:
+                remedy = f"Give a task such as Hopper-v4 or cheetah-run, {NO_BENCHMARK}, or nothing."
+                raise sheet.error(row, f"{BENCHMARK_COLUMN} is {cell!r}, which has no normalisers. {remedy}")
+    return benchmarks
+
+
 def _scores_of(grid: Grid) -> tuple[list[Trial], list[str]]:
     """The file's trials, and notes on the rows that may not be what their author meant."""
-    sheet = grid.sheet(("method", "env", "seed", *OPTIONAL), ("step", "return"), OPTIONAL)
+    optional = (*OPTIONAL, BENCHMARK_COLUMN)
+    sheet = grid.sheet(("method", "env", "seed", *optional), ("step", "return"), optional)
     labels = sheet.labels("method"), sheet.labels("env"), seeds_of(sheet), metrics_of(sheet)
     keys = list(zip(*labels, strict=True))
     returns: dict[_Key, dict[int, float]] = {key: {} for key in keys}
@@ -80,8 +93,10 @@ def _scores_of(grid: Grid) -> tuple[list[Trial], list[str]]:
             )
     states, source = states_of(sheet, keys), clean_label(str(grid.path))
     trials = [
-        Trial(*key[:3], source, returns[key], states.get(key, "finished"), lines=lines[key], logged_as=key[3])
-        for key in returns
+        Trial(
+            *key[:3], source, returns[key], states.get(key, "finished"), None, lines[key], key[3], benchmark
+        )
+        for key, benchmark in _benchmarks_of(sheet, keys).items()
     ]
     first_cells = zip(sheet.lines, sheet.columns.get(grid.names[0], ()), strict=False)
     doubts = {
@@ -99,12 +114,15 @@ def lines_named(lines: Sequence[int]) -> str:
 
 
 def write_scores(rows: Iterable[Sequence[str | float | None]]) -> str:
-    """Each row ends in its state and its metric, whose columns are written only where they say something."""
-    rows = list(rows)
-    defaults = enumerate(("finished", RETURN), start=len(COLUMNS))
-    kept = [*range(len(COLUMNS)), *(at for at, usual in defaults if any(row[at] != usual for row in rows))]
-    header, *body = ([row[at] for at in kept] for row in ((*COLUMNS, *OPTIONAL), *rows))
-    return write_sheet(list(map(str, header)), body)
+    """Each row ends in its state, its metric and perhaps its benchmark. Their columns may be left out."""
+    columns = list(zip(*rows, strict=True)) or [()] * len(COLUMNS)
+    usual = {STATE_COLUMN: "finished", METRIC_COLUMN: RETURN, BENCHMARK_COLUMN: None}
+    kept = {
+        name: column
+        for name, column in zip((*COLUMNS, *usual), columns, strict=False)
+        if name not in usual or set(column) != {usual[name]}
+    }
+    return write_sheet(list(kept), zip(*kept.values(), strict=True))
 
 
 def read_normalisers(path: Path, envs: Sequence[str]) -> dict[str, Scale]:

@@ -1,6 +1,6 @@
 """The searches among a report's sweeps. Only their winners' test runs are results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,10 +19,13 @@ class Search:
     record: Record
     name: str  # of its winner, in the report
 
-    def named_as_in(self, trials: Sequence[Trial]) -> "Search":
+    def arm_in(self, trials: Iterable[Trial]) -> str | None:
+        """The name of its winner, if a test run is among these."""
         tested = {(self.sweep / place).resolve() for place in self.record.tested}
-        name = next((trial.method for trial in trials if Path(trial.source).resolve() in tested), self.name)
-        return replace(self, name=name)
+        return next((trial.method for trial in trials if Path(trial.source).resolve() in tested), None)
+
+    def named_as_in(self, trials: Sequence[Trial]) -> "Search":
+        return replace(self, name=self.arm_in(trials) or self.name)
 
 
 def leave_out_tuning(runs: Sequence[Run], alone: bool) -> tuple[list[Run], list[Search], list[str]]:

@@ -263,7 +263,12 @@ def write_sheet(header: Sequence[str], rows: Iterable[Sequence[str | float | Non
     text = io.StringIO()
     plain = csv.writer(text, lineterminator="\n")
     quoting = csv.writer(text, plain.dialect, quoting=csv.QUOTE_NONNUMERIC)
-    for row in (header, *rows):
+    table = [header, *rows]
+    texts = {cell for cell in set(itertools.chain.from_iterable(table)) if isinstance(cell, str)}
+    if not any(";" in cell or _FORMULA.match(cell) for cell in texts):
+        plain.writerows(table)
+        return text.getvalue()
+    for row in table:
         cells = [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         # A European spreadsheet would start a new cell at a semicolon that is not quoted.
         (quoting if any(isinstance(cell, str) and ";" in cell for cell in row) else plain).writerow(cells)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.report.inputs.arms import ArmsFile
+from ofenet_exp.report.inputs.benchmarks import benchmark_named
 from ofenet_exp.report.inputs.references import Reference
 from ofenet_exp.report.inputs.score_files import Results
 from ofenet_exp.report.inputs.trials import Trial, clean_label
@@ -53,7 +54,7 @@ def alike_spellings(trials: Sequence[Trial], references: Sequence[Reference]) ->
 def rename_tasks(
     results: Results, arms_file: ArmsFile, typed: Mapping[str, str]
 ) -> tuple[Results, list[str]]:
-    """And a sentence for each merger. The file's names apply after those that are `typed`."""
+    """Returns the renamed results, and a note on each merger. The `typed` names apply before the file's."""
     trials, references, notes = results
     known = list(dict.fromkeys([*(trial.env for trial in trials), *(each.env for each in references)]))
     typed = {clean_label(old): clean_label(new) for old, new in typed.items()}
@@ -74,9 +75,16 @@ def rename_tasks(
     for old, new in names.items():
         merged[new].append(old)
     renamed = Results(
-        [replace(trial, env=names[trial.env]) for trial in trials],
+        [_on_task(trial, names[trial.env]) for trial in trials],
         [replace(each, env=names[each.env]) for each in references],
         notes + stale,
     )
     mergers = [(" and ".join(old), new) for new, old in merged.items() if len(old) > 1]
     return renamed, [f"As asked, {old} count as one task, {new}." for old, new in mergers]
+
+
+def _on_task(trial: Trial, env: str) -> Trial:
+    """A benchmark stays one under any name, and a benchmark's name makes a task one."""
+    if env == trial.env:
+        return trial
+    return replace(trial, env=env, benchmark=trial.benchmark or benchmark_named(env))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ofenet_exp.errors import UsageError
+from ofenet_exp.report.inputs.benchmarks import Benchmark
 from ofenet_exp.runs.code_versions import Code
 from ofenet_exp.text import JOINERS, printable
 
@@ -45,6 +46,7 @@ class Trial:
     reason: str | None = None
     lines: Mapping[int, int] = field(default_factory=dict)  # by step, where the source is a CSV
     logged_as: str = RETURN  # the metric that `returns` holds
+    benchmark: Benchmark | None = None  # what its task is, under whatever name
     # Only run folders have the rest.
     folder: Path | None = None
     target: int | None = None
@@ -62,8 +64,16 @@ class Trial:
         return max(self.returns, default=-1)
 
     @cached_property
+    def curve(self) -> Series:
+        return Series.of(self.returns)
+
+    @property
     def steps(self) -> np.ndarray:
-        return np.sort(np.fromiter(self.returns, float))
+        return self.curve.x
+
+    def steps_until(self, step: int | None) -> np.ndarray:
+        """Those of its evaluations, up to the one that stands for this step."""
+        return self.steps[self.steps <= (self.step_for(step) or 0)]
 
     def gaps_to(self, steps: np.ndarray) -> np.ndarray:
         """How far each step is from the evaluation that can stand for it; infinite if none can."""
@@ -82,9 +92,6 @@ class Trial:
         if not np.isfinite(gap := self.gaps_to(np.array([float(step)]))[0]):
             return None
         return next((each for each in (step - int(gap), step + int(gap)) if each in self.returns), None)
-
-    def score_at(self, step: int | None) -> float | None:
-        return None if (own := self.step_for(step)) is None else self.returns[own]
 
     @property
     def seed_order(self) -> tuple[int, str]:

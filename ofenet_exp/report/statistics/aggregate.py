@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ofenet_exp.report.inputs.score_files import Scale, read_normalisers
+from ofenet_exp.report.inputs.benchmarks import Scale
 from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import (
     Bootstrap,
@@ -13,6 +13,7 @@ from ofenet_exp.report.statistics.estimates import (
     has_equal_seeds,
     probability_of_improvement,
 )
+from ofenet_exp.report.statistics.scales import Scaling, find_scales
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,11 @@ class Aggregate:
     """Every arm here has scores on every environment here."""
 
     scales: dict[str, Scale]  # by environment
-    normalisers: Path | None
+    scaling: Scaling
     tasks: dict[str, list[np.ndarray]]  # by method: its normalised scores on each environment
     bootstraps: dict[str, Bootstrap]
     improvement: dict[str, Estimate]  # over the baseline; empty when that has no scores
+    is_exact: bool  # whether an IQM trims exactly a quarter, and not whole runs
 
     @property
     def envs(self) -> list[str]:
@@ -36,12 +38,7 @@ class Aggregate:
 
 def aggregate(comparison: Comparison, baseline: str, normalisers: Path | None) -> Aggregate:
     methods, envs = _largest_complete_block(comparison, baseline)
-    if normalisers:
-        scales = read_normalisers(normalisers, envs)
-    else:
-        scales = {env: _observed_scale(comparison, env) for env in envs}
-    if comparison.metric.better == "lower":  # so that 1 is the best score of any metric
-        scales = {env: (high, low) for env, (low, high) in scales.items()}
+    scales, scaling = find_scales(comparison, envs, normalisers)
     tasks = {
         method: [
             (comparison.cells[method, env].scores - low) / (high - low) for env, (low, high) in scales.items()
@@ -57,7 +54,7 @@ def aggregate(comparison: Comparison, baseline: str, normalisers: Path | None) -
     }
     exact = not all(map(has_equal_seeds, tasks.values()))
     bootstraps = {method: Bootstrap(tasks[method], exact) for method in methods}
-    return Aggregate(scales, normalisers, tasks, bootstraps, improvement)
+    return Aggregate(scales, scaling, tasks, bootstraps, improvement, exact)
 
 
 def _largest_complete_block(comparison: Comparison, baseline: str) -> tuple[list[str], list[str]]:
@@ -77,12 +74,3 @@ def _largest_complete_block(comparison: Comparison, baseline: str) -> tuple[list
         return len(methods) > 1, baseline in methods, len(methods) * len(envs), len(methods), envs
 
     return max(blocks, key=merit)
-
-
-def _observed_scale(comparison: Comparison, env: str) -> Scale:
-    # Early evaluations anchor the low end. Final scores alone would stretch any gap to fill 0 to 1.
-    counted = (trial for cell in comparison.column(env).values() for trial in cell.counted)
-    lasts = {trial: trial.step_for(comparison.steps[env]) or 0 for trial in counted}
-    seen = [value for trial, last in lasts.items() for step, value in trial.returns.items() if step <= last]
-    low, high = min(seen), max(seen)
-    return (low, high) if low < high else (low - 0.5, high + 0.5)

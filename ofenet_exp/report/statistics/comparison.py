@@ -13,6 +13,7 @@ from ofenet_exp.report.inputs.references import Reference
 from ofenet_exp.report.inputs.trials import NEAR, Trial
 from ofenet_exp.report.statistics.common_step import common_step
 from ofenet_exp.report.statistics.estimates import Estimate, mean_interval, welch_difference
+from ofenet_exp.report.statistics.score import Score
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Comparison:
     step_was_given: bool
     metric: Metric
     references: Sequence[Reference]
+    score: Score
 
     @property
     def envs(self) -> list[str]:
@@ -51,6 +53,9 @@ class Comparison:
     @property
     def trials(self) -> list[Trial]:
         return [trial for cell in self.cells.values() for trial in cell.trials]
+
+    def score_of(self, trial: Trial) -> float | None:
+        return _score_at(trial, self.steps[trial.env], self.score)
 
     def scored_envs(self, method: str) -> frozenset[str]:
         return frozenset(env for env in self.steps if self.cells[method, env].counted)
@@ -81,6 +86,7 @@ def compare(
     step: int | None,
     metric: Metric,
     references: Sequence[Reference],
+    score: Score,
 ) -> Comparison:
     if step is not None and all(trial.step_for(step) is None for trial in trials):
         evaluated = {each for trial in trials for each in trial.returns}
@@ -92,11 +98,31 @@ def compare(
         by_env[trial.env].append(trial)
         by_cell[trial.method, trial.env].append(trial)
     steps = {env: common_step(by_env[env]) if step is None else step for env in sorted(by_env)}
-    cells = {(method, env): _cell(by_cell[method, env], steps[env]) for method in methods for env in steps}
-    return Comparison(methods, steps, cells, step is not None, metric, references)
+    cells = {
+        (method, env): _cell(by_cell[method, env], steps[env], score) for method in methods for env in steps
+    }
+    comparison = Comparison(methods, steps, cells, step is not None, metric, references, score)
+    _refuse_short_means(comparison)
+    return comparison
 
 
-def _cell(trials: list[Trial], step: int | None) -> Cell:
-    scores = {trial: score for trial in trials if (score := trial.score_at(step)) is not None}
+def _refuse_short_means(comparison: Comparison) -> None:
+    if (wanted := comparison.score.evaluations) == 1:
+        return
+    counted = [trial for cell in comparison.cells.values() for trial in cell.counted]
+    counts = {trial: len(trial.steps_until(comparison.steps[trial.env])) for trial in counted}
+    if counts and counts[fewest := min(counts, key=counts.__getitem__)] < wanted:
+        raise UsageError(
+            f"--score mean:{wanted}: seed {fewest.seed} of {fewest.method} on {fewest.env} has too few "
+            f"evaluations up to step {comparison.steps[fewest.env]:,}. Give mean:{counts[fewest]} at most."
+        )
+
+
+def _score_at(trial: Trial, step: int | None, score: Score) -> float | None:
+    return None if (own := trial.step_for(step)) is None else score.of(trial.returns, own)
+
+
+def _cell(trials: list[Trial], step: int | None, score: Score) -> Cell:
+    scores = {trial: value for trial in trials if (value := _score_at(trial, step, score)) is not None}
     left_out = [trial for trial in trials if trial not in scores]
     return Cell(list(scores), left_out, np.sort(list(scores.values())))

@@ -1,5 +1,7 @@
 """The statistics. A sample is one arm's scores on one task; `tasks` are its samples on several."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,9 +9,12 @@ import numpy as np
 from scipy import stats
 
 LEVEL = 0.95
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+POWER = 0.8  # the chance with which enough seeds show a real gap
+MOST_SEEDS = 1_000
 FEW_SEEDS = 5  # below this, no interval is trusted
 RESAMPLES = 10_000
-_PROFILE_RESAMPLES = 2_000
+_BAND_RESAMPLES = 2_000
 _BATCH = 1_000  # resamples in memory at once
 
 Tasks = Sequence[np.ndarray]
@@ -27,7 +32,12 @@ class Estimate(NamedTuple):
 
 def t_margin(samples: np.ndarray) -> np.ndarray:
     """Half the width of Student's t interval for the mean over the first axis."""
-    return stats.t.ppf((1 + LEVEL) / 2, len(samples) - 1) * stats.sem(samples)
+    return _t_quantile(len(samples) - 1) * samples.std(axis=0, ddof=1) / math.sqrt(len(samples))
+
+
+@functools.cache
+def _t_quantile(freedom: int) -> float:
+    return float(stats.t.ppf(TAILS[1], freedom))
 
 
 def mean_interval(sample: np.ndarray) -> Estimate:
@@ -48,6 +58,20 @@ def welch_difference(sample: np.ndarray, other: np.ndarray, level: float = LEVEL
     test = stats.ttest_ind(sample - sample[0], other - other[0], equal_var=False)
     margin = float(np.ptp(test.confidence_interval(level))) / 2
     return Estimate(difference, difference - margin, difference + margin)
+
+
+def seeds_to_settle(gap: float, variance: float, other_variance: float, level: float = LEVEL) -> int | None:
+    """The fewest seeds of each arm with which Welch's interval would exclude zero with a chance of POWER.
+
+    The variances are those of one seed. None means more than MOST_SEEDS.
+    """
+    if not (total := variance + other_variance):
+        return FEW_SEEDS
+    seeds = np.arange(FEW_SEEDS, MOST_SEEDS + 1)
+    freedom = (seeds - 1) / ((variance / total) ** 2 + (other_variance / total) ** 2)
+    errors = stats.t.ppf((1 + level) / 2, freedom) + stats.t.ppf(POWER, freedom)
+    enough = seeds[errors * np.sqrt(total / seeds) <= gap]
+    return int(enough[0]) if len(enough) else None
 
 
 def _exact_iqm(tasks: Tasks) -> np.ndarray:
@@ -100,6 +124,11 @@ class Bootstrap:
     def estimate(self, centre: str) -> Estimate:
         return _percentile_interval(self._values[centre], self._draws.get(centre))
 
+    def seed_variance(self) -> float:
+        """The variance of the IQM, times the seeds on each task, without the bootstrap's shrinkage."""
+        seeds = stats.hmean([len(task) for task in self._tasks])
+        return float(self._draws["iqm"].var() * seeds**2 / (seeds - 1))
+
     def iqm_minus(self, other: "Bootstrap", level: float = LEVEL) -> Estimate:
         """Whole runs are another share of each arm if their numbers differ, which would pass for a lead."""
         alike = len(self._tasks[0]) == len(other._tasks[0]) and self._is_exact == other._is_exact
@@ -110,16 +139,35 @@ class Bootstrap:
         return _percentile_interval(self._values["iqm"] - other._values["iqm"], draws, level)
 
 
+def resampled_iqms(tasks: Tasks, exact: bool = False) -> np.ndarray | None:
+    """IQMs by step and then by resample. Each task has a row for each step, and a run is drawn whole."""
+    counts = tuple(task.shape[1] for task in tasks)
+    if min(counts) < 2:
+        return None
+    runs, shares = sum(counts), np.concatenate(_weights(counts, _BAND_RESAMPLES), axis=1).T / len(counts)
+    trim = runs // 4 / runs if has_equal_seeds(tasks) and not exact else 0.25
+    scores = np.concatenate(tasks, axis=1)
+    draws, shares = np.empty((len(scores), _BAND_RESAMPLES)), np.ascontiguousarray(shares)
+    for step, order in enumerate(scores.argsort(axis=1)):
+        # From the lowest score, each rise to the next counts by the share of the middle half above it.
+        ranked, below = scores[step, order], shares[order[:-1]]
+        for rank in range(1, runs - 1):
+            below[rank] += below[rank - 1]
+        above = np.subtract(1 - trim, below.clip(trim, 1 - trim, out=below), out=below)
+        draws[step] = ranked[0] + np.einsum("r,rd->d", np.diff(ranked), above) / (1 - 2 * trim)
+    return draws
+
+
 def probability_of_improvement(tasks: Tasks, baseline: Tasks) -> Estimate:
     """The chance that a run beats a run of the baseline, ties counting half, averaged over tasks."""
     wins = [(1 + np.sign(ours[:, None] - theirs)) / 2 for ours, theirs in zip(tasks, baseline, strict=True)]
     value = float(np.mean([task.mean() for task in wins]))
     if not _can_resample([*tasks, *baseline]):
         return Estimate(value)
-    rng = _generator()
+    weights = _weights(tuple(runs for task in wins for runs in task.shape), RESAMPLES)
     draws = [
-        (_weights(rng, task.shape[0], RESAMPLES) @ task * _weights(rng, task.shape[1], RESAMPLES)).sum(axis=1)
-        for task in wins
+        np.einsum("dr,dr->d", ours @ task, theirs)
+        for task, ours, theirs in zip(wins, weights[::2], weights[1::2], strict=True)
     ]
     return _percentile_interval(value, np.mean(draws, axis=0))
 
@@ -130,9 +178,9 @@ def performance_profile(tasks: Tasks, thresholds: np.ndarray) -> tuple[np.ndarra
     shares = np.mean([task.mean(axis=0) for task in above], axis=0)
     if not _can_resample(tasks):
         return shares, None
-    rng = _generator()
-    draws = sum(_weights(rng, len(task), _PROFILE_RESAMPLES) @ task for task in above) / len(tasks)
-    return shares, np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    weights = _weights(tuple(map(len, tasks)), _BAND_RESAMPLES)
+    draws = sum(each @ task for each, task in zip(weights, above, strict=True)) / len(tasks)
+    return shares, np.quantile(draws, TAILS, axis=0)
 
 
 def _generator() -> np.random.Generator:
@@ -144,9 +192,11 @@ def _can_resample(tasks: Tasks) -> bool:
     return all(len(task) > 1 for task in tasks)
 
 
-def _weights(rng: np.random.Generator, runs: int, resamples: int) -> np.ndarray:
-    """Each run's share of each resample."""
-    return rng.multinomial(runs, np.full(runs, 1 / runs), size=resamples) / runs
+@functools.lru_cache(maxsize=2)
+def _weights(counts: tuple[int, ...], resamples: int) -> list[np.ndarray]:
+    """For samples with these numbers of runs, each run's share of each resample."""
+    rng = _generator()
+    return [rng.multinomial(runs, np.full(runs, 1 / runs), size=resamples) / runs for runs in counts]
 
 
 def _percentile_interval(value: float, draws: np.ndarray | None, level: float = LEVEL) -> Estimate:

@@ -1,11 +1,8 @@
 """What a run has scored by a given step."""
 
-import itertools
-import math
-
 from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import PlannedRun
-from ofenet_exp.runs.metrics import read_metrics
+from ofenet_exp.runs.metrics import area_under_curve, read_metrics
 
 
 def score_of(planned: PlannedRun, steps: int, kind: str) -> float | None:
@@ -17,7 +14,7 @@ def score_of(planned: PlannedRun, steps: int, kind: str) -> float | None:
     last = steps + planned.config["env"]["num_envs"] - 1  # the environments step together
     rows = read_metrics(planned.run.metrics_path)
     returns = {
-        row["step"]: row["eval/return"] for row in rows if "eval/return" in row and row["step"] <= last
+        int(row["step"]): row["eval/return"] for row in rows if "eval/return" in row and row["step"] <= last
     }
     if (end := max(returns, default=0)) < steps:
         if status["state"] != "finished":
@@ -26,8 +23,4 @@ def score_of(planned: PlannedRun, steps: int, kind: str) -> float | None:
             f"{planned.run.path} has trained past step {steps:,} without an evaluation there, so the search "
             "cannot score it. Give the search another name."
         )
-    if kind == "final":
-        return returns[end]
-    return (
-        math.fsum(returns[step] * (step - before) for before, step in itertools.pairwise([0, *returns])) / end
-    )
+    return returns[end] if kind == "final" else area_under_curve(returns)
