@@ -15,7 +15,9 @@ from ofenet_exp.text import counted, printable, table
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="a sweep's folder, or a run's")
-    parser.add_argument("--json", action="store_true", help="print a list with one object for each run")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print a list with one object for each run")
+    form.add_argument("--watch", action="store_true", help="draw each arm's curve, until all runs have ended")
 
 
 def _records(statuses: tables.Statuses) -> list[dict[str, Any]]:
@@ -51,17 +53,15 @@ def _print_sweep(statuses: tables.Statuses) -> None:
     print(*tables.footnotes(statuses, names), tables.count_states(statuses), sep="\n")
     for sweep, search in searches.items():
         print("", *search_summary.summary(sweep, search), sep="\n")
-        if search.awaited and not (launchers.living(sweep) or _may_be_in_slurm(sweep)):
+        if search.awaited and not (launchers.living(sweep) or submissions.may_have_jobs(sweep)):
             print("Nothing is training it now. Launching it again continues it.")
 
 
-def _may_be_in_slurm(sweep: Path) -> bool:
-    return (sweep / submissions.FOLDER).exists() and bool(
-        (queue := submissions.look(sweep)).live or queue.error
-    )
-
-
 def run(args: argparse.Namespace) -> int:
+    if args.watch:
+        from ofenet_exp.commands.watch import watch  # plain status need not wait for Rich
+
+        return watch(args.path)
     sweeps: dict[Path, dict[Run, Status]] = defaultdict(dict)
     for run in find_runs(args.path):
         sweeps[run.sweep][run] = run.status()

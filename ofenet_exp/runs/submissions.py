@@ -173,6 +173,10 @@ def look(sweep: Path, *names: str) -> Queue:
     return _latest[sweep]
 
 
+def may_have_jobs(sweep: Path) -> bool:
+    return (sweep / FOLDER).exists() and bool((queue := look(sweep)).live or queue.error)
+
+
 def _is_stale(sweep: Path, queue: Queue) -> bool:
     """The longer a sweep is watched, the less often the cluster's controller is asked."""
     fresh = min(_FRESH_SECONDS + (queue.taken_at - _watched_since[sweep]) / 10, _LONGEST_FRESH_SECONDS)
