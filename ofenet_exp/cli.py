@@ -13,6 +13,8 @@ _COMMANDS = {
     "status": "show each run's state, and the arms' results",
     "relaunch": "continue, extend or restart one arm of a sweep, from its stored settings",
     "cancel": "stop a sweep; its runs stay resumable",
+    "remove": "set arms or seeds aside, where launches and reports do not look",
+    "restore": "bring back what `remove` set aside",
     "prune": "free the replay buffers of finished runs",
     "sync": "send runs to wandb, and save a workspace that compares the arms",
     "report": "write tables, figures and a page from runs and score CSVs",

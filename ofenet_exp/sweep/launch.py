@@ -16,6 +16,7 @@ from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import UNFINISHED, Run, Status
 from ofenet_exp.runs.search_record import results_among
 from ofenet_exp.runs.user_modules import Source
+from ofenet_exp.sweep.elsewhere import notes_on_finished_elsewhere
 from ofenet_exp.sweep.plan import make_plan
 from ofenet_exp.sweep.search.driver import SearchPlan, plan_search
 from ofenet_exp.tracking import mirror, settings
@@ -37,6 +38,7 @@ def prepare(
 
 def prepare_request(request: Request) -> tuple[Plan, Any]:
     plan = make_plan(request)
+    plan.notes += notes_on_finished_elsewhere(plan)
     runs = [planned.run for planned in plan.runs]
     with contextlib.suppress(UsageError):  # the report names a damaged record
         if left_out := len(runs) - len(results_among(runs)[0]):
