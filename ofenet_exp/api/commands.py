@@ -21,7 +21,7 @@ from typing import IO, Any
 
 import pandas as pd
 
-from ofenet_exp.api.tables import AnyPath, table_of_runs
+from ofenet_exp.api.tables import AnyPath, Paths, flat_paths, table_of_runs
 from ofenet_exp.errors import UsageError
 from ofenet_exp.report.output import PAGE, default_folder
 from ofenet_exp.runs.folder import Run
@@ -47,12 +47,13 @@ def launch(overrides: Sequence[str] | str) -> pd.DataFrame:
     return table_of_runs(runs)
 
 
-def write_report(*paths: AnyPath, out: AnyPath | None = None, **options: Any) -> Path:
+def write_report(*paths: Paths, out: AnyPath | None = None, **options: Any) -> Path:
     """Does what `ofenet report` does, and returns the path of the page. Bad input raises a ValueError.
 
-    The options are its flags: `baseline="SAC"`, `step=50_000`, `rename_env={"old": "new"}`.
+    The options are its flags: `baseline="SAC"`, `step=50_000`, `rename_env={"old": "new"}`. A list
+    repeats a flag: `exclude=["TD3", "agent=sac seed=3"]`.
     """
-    inputs = [Path(path).expanduser().absolute() for path in paths]
+    inputs = [path.absolute() for path in flat_paths(paths)]
     folder = default_folder(inputs) if out is None else Path(out).expanduser().absolute()
     _carry_out(["report", *map(str, inputs), *_flags({"out": folder, **options})])
     return folder / PAGE
@@ -63,6 +64,8 @@ def _flags(options: Mapping[str, Any]) -> Iterator[str]:
         flag = f"--{name.replace('_', '-')}"
         if isinstance(value, Mapping):
             yield from (str(word) for pair in value.items() for word in (flag, *pair))
+        elif isinstance(value, list | tuple):
+            yield from (f"{flag}={each}" for each in value)
         elif value is not None:
             yield f"{flag}={value}"
 

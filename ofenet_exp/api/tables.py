@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +26,9 @@ from ofenet_exp.runs.search_record import roles_among
 from ofenet_exp.text import counted
 
 AnyPath = str | os.PathLike[str]
+Paths = AnyPath | Iterable[AnyPath]
 _OWN_COLUMNS = ("path", "state", "seed", "arm", "task", "step", "reason", "notes")
+_OF_THE_RUN = ("path", "state", "search.role")  # in the table of metrics
 _NAMED = 3
 
 
@@ -37,7 +39,7 @@ class _Sound(NamedTuple):
     search: dict[str, Any]
 
 
-def load_runs(*paths: AnyPath) -> pd.DataFrame:
+def load_runs(*paths: Paths) -> pd.DataFrame:
     """A row for each run at or below these folders.
 
     The columns are `path`, `state`, `seed`, `arm`, `task`, `step`, `reason` and `notes`, each group's choice,
@@ -46,18 +48,26 @@ def load_runs(*paths: AnyPath) -> pd.DataFrame:
     return table_of_runs(_find(paths))
 
 
-def load_metrics(*paths: AnyPath) -> pd.DataFrame:
-    """A row for each line of each run's metrics.jsonl, with the run's `path`. A damaged run has none."""
+def load_metrics(*paths: Paths) -> pd.DataFrame:
+    """A row for each line of each run's metrics.jsonl, with the run's `path` and `state`.
+
+    Where there is a search, `search.role` says what each run was for. A damaged run has no rows.
+    """
     sound, damaged = _read(_find(paths), pd.DataFrame)
     for doubt in _doubts(sound, damaged):
         warnings.warn(doubt, stacklevel=2)
     tables = [
-        read.metrics.rename(columns={"path": "metrics.path"}).assign(path=str(run.path))
+        read.metrics.rename(columns={name: f"metrics.{name}" for name in _OF_THE_RUN}).assign(
+            path=str(run.path)
+        )
         for run, read in sound.items()
         if len(read.metrics)
     ]
     table = _led_by(("path", "step"), pd.concat(tables, ignore_index=True) if tables else pd.DataFrame())
-    return _with_zeros(table, sound)
+    table["state"] = table["path"].map({str(run.path): read.status["state"] for run, read in sound.items()})
+    if roles := {str(run.path): read.search["search.role"] for run, read in sound.items() if read.search}:
+        table["search.role"] = table["path"].map(roles)
+    return _with_zeros(_led_by(("path", "step", "state"), table), sound)
 
 
 def table_of_runs(runs: Sequence[Run]) -> pd.DataFrame:
@@ -82,10 +92,16 @@ def table_of_runs(runs: Sequence[Run]) -> pd.DataFrame:
     return _with_zeros(_led_by(_OWN_COLUMNS, pd.DataFrame(rows)), sound)
 
 
-def _find(paths: Sequence[AnyPath]) -> list[Run]:
-    if not paths:
+def flat_paths(given: Sequence[Paths]) -> list[Path]:
+    """Each is a path, or a list or a column of them."""
+    listed = ([each] if isinstance(each, str | os.PathLike) else each for each in given)
+    return [Path(path).expanduser() for paths in listed for path in paths]
+
+
+def _find(given: Sequence[Paths]) -> list[Run]:
+    if not (paths := flat_paths(given)):
         raise UsageError("No folder was given. Give a sweep's, such as multirun/default, or a run's.")
-    return distinct(run for path in paths for run in find_runs(Path(path).expanduser()))
+    return distinct(run for path in paths for run in find_runs(path))
 
 
 def _read(runs: Sequence[Run], keep: Callable[[list[Row]], Any]) -> tuple[dict[Run, _Sound], dict[Run, str]]:

@@ -53,8 +53,24 @@ def test_the_metrics_are_the_lines_of_the_record(tmp_path, runs):
     table = load_metrics(tmp_path)
     assert list(table.columns[:2]) == ["path", "step"]
     for run in runs:
-        rows = table[table["path"] == str(run.path)].drop(columns="path")
+        rows = table[table["path"] == str(run.path)].drop(columns=["path", "state"])
         assert [row.dropna().to_dict() for _, row in rows.iterrows()] == lines(run)
+
+
+@pytest.mark.parametrize("load", [load_runs, load_metrics])
+def test_paths_may_be_a_list_or_a_column(tmp_path, runs, load):
+    expected = load(runs[0].path, runs[2].path)
+    column = load_runs(runs[0].path, runs[2].path)["path"]
+    assert load([runs[0].path, str(runs[2].path)]).equals(expected) and load(column).equals(expected)
+    with pytest.raises(ValueError, match="No folder was given"):
+        load([])
+
+
+def test_the_metrics_have_the_column_that_their_warning_names(tmp_path, runs):
+    runs[0].mark("diverged", "a loss was NaN")
+    with pytest.warns(UserWarning, match="Select by `state`"):
+        metrics = load_metrics(tmp_path)
+    assert set(metrics[metrics["state"] == "finished"]["path"]) == {str(run.path) for run in runs[1:]}
 
 
 def flip(path):
@@ -94,7 +110,11 @@ def test_a_run_that_has_logged_nothing_gives_tables_with_their_columns(tmp_path)
     train_here(tmp_path, sizes=SIZES, stop_after=0)
     with pytest.warns(UserWarning, match="1 interrupted"):
         table, metrics = load_runs(tmp_path), load_metrics(tmp_path)
-    assert (table["step"].tolist(), list(metrics.columns), len(metrics)) == ([0], ["path", "step"], 0)
+    assert (table["step"].tolist(), list(metrics.columns), len(metrics)) == (
+        [0],
+        ["path", "step", "state"],
+        0,
+    )
 
 
 def test_what_would_spoil_a_mean_over_seeds_is_named(tmp_path, runs):
@@ -115,7 +135,8 @@ def test_what_would_spoil_a_mean_over_seeds_is_named(tmp_path, runs):
 def test_a_searchs_runs_say_what_they_were_for(tmp_path):
     plan, _ = search(tmp_path, X, "seed=0", "search.trials=2", "search.test_seeds=[9]")
     with pytest.warns(UserWarning, match="Only a search's test runs are results"):
-        table = load_runs(tmp_path)
+        table, metrics = load_runs(tmp_path), load_metrics(tmp_path)
+    assert set(metrics[metrics["search.role"] == "test"]["path"]) == set(table[table["seed"] == 9]["path"])
     assert sorted(runs_of(plan)) == sorted(table["path"])
     found = sorted(table[["search.role", "search.trial", "seed"]].values.tolist())
     assert found == [["test", plan.record.winner, 9], ["tuning", 0, 0], ["tuning", 1, 0]]
@@ -125,11 +146,12 @@ def test_a_metric_or_a_setting_never_takes_anothers_column(runs):
     runs[0].freeze(runs[0].config() | {"state": "mine"})
     runs[0].update(checksums=None)
     with runs[0].metrics_path.open("a") as record:
-        record.write('{"step": 34, "seed": 7.0, "threads": 8.0, "path": 9.0}\n')
+        record.write('{"step": 34, "seed": 7.0, "threads": 8.0, "path": 9.0, "state": 6.0}\n')
     row = load_runs(runs[0].path).iloc[0]
     assert row[["state", "seed", "threads", "settings.state"]].tolist() == ["finished", 0, 1, "mine"]
     assert row[["metrics.seed", "metrics.threads", "metrics.path"]].tolist() == [7, 8, 9]
-    assert load_metrics(runs[0].path).iloc[-1][["path", "metrics.path"]].tolist() == [str(runs[0].path), 9]
+    last = load_metrics(runs[0].path).iloc[-1]
+    assert last[["path", "metrics.path", "metrics.state"]].tolist() == [str(runs[0].path), 9, 6]
 
 
 def test_runs_of_earlier_releases_load_and_a_cut_one_is_noticed(tmp_path):
