@@ -1,4 +1,4 @@
-"""Time and peak memory of `ofenet report` on 1,000 runs of 200 evaluations each."""
+"""The cost of `ofenet report` and `ofenet status --watch` on 1,000 runs of 200 evaluations each."""
 
 import itertools
 import json
@@ -10,8 +10,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from rich.console import Console
 
-from ofenet_exp.runs.folder import Run
+from ofenet_exp.commands.watch import View
+from ofenet_exp.runs.folder import Run, find_runs
 from ofenet_exp.runs.identity import arm_folder_name
 
 ENVS, ARMS, SEEDS, EVALUATIONS, EVAL_EVERY = 5, 20, 10, 200, 5_000
@@ -60,6 +62,21 @@ def measure(source: Path, out: Path) -> str:
     return f"{seconds:.1f} s ({processor:.1f} s of CPU), peak memory {megabytes:.0f} MB"
 
 
+def measure_watching(sweep: Path) -> str:
+    """With every run marked as training, so that none can be skipped."""
+    for run in find_runs(sweep):
+        run.update(state="running", steps=2 * EVALUATIONS * EVAL_EVERY)
+    view, seconds = View(sweep, Console(width=120)), []
+    for _ in range(4):
+        start = time.process_time()
+        view.look()
+        view.pages(height=50)
+        seconds.append(time.process_time() - start)
+    return (
+        f"{seconds[0]:.1f} s of CPU for the first look, and {np.median(seconds[1:]):.2f} s for each later one"
+    )
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -67,6 +84,7 @@ def main() -> None:
         print(f"ofenet report, {ENVS * ARMS * SEEDS:,} runs of {EVALUATIONS} evaluations")
         for label, source, out in (("run folders", "sweep", "a"), ("a score CSV", "a/scores.csv", "b")):
             print(f"  from {label}: {measure(folder / source, folder / out)}")
+        print(f"ofenet status --watch on those runs: {measure_watching(folder / 'sweep')}")
 
 
 if __name__ == "__main__":

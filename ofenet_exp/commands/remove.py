@@ -55,5 +55,5 @@ def _set_aside(runs: Sequence[Run], shelf: Path) -> None:
             moved += 1
     finally:
         place = shelf.relative_to(Path.cwd()) if shelf.is_relative_to(Path.cwd()) else shelf
-        print(f"Set aside {counted(moved, 'run')}. Nothing is deleted, and a launch would train them anew.")
-        print(f"To bring them back: ofenet restore {printable(shlex.quote(str(place)))}")
+        print(f"Set aside {counted(moved, 'run')}. Nothing is deleted. A launch would train such a run anew.")
+        print(f"To undo this: ofenet restore {printable(shlex.quote(str(place)))}")

@@ -1,6 +1,8 @@
 """What `ofenet status --watch` shows: each arm's curve under its task, and the runs that are in trouble."""
 
 import statistics
+import sys
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,12 +11,14 @@ from ofenet_exp.commands import sparklines, tables
 from ofenet_exp.runs.arms import members, sampled_configs
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
 from ofenet_exp.runs.following import Followed
+from ofenet_exp.runs.naming import natural_order
 from ofenet_exp.runs.search_record import roles_among
 from ofenet_exp.text import counted, duration, printable, table
 
 _HEADER = ("arm", "curve", "return", "trend", "done", "left", "runs")
 _BESIDE_THE_CURVE = 52  # characters for the columns after it
 _LEAST_CURVE, _MOST_CURVE, _TALLEST = 10, 50, 3
+_LEAST_NAME = 30  # longer names wrap, on a narrow screen
 _TROUBLES_SHOWN = 4
 _BROKEN = ("failed", "diverged", "damaged")
 
@@ -47,13 +51,14 @@ def pages(
         tasks[places[run].task][places[run]][run] = followed
     statuses = {run: followed.status for run, followed in runs.items()}
     head, foot = _headline(statuses, places), _troubles(statuses, places, height and _TROUBLES_SHOWN)
-    room = max(2, height - len(foot) - 3) if height else len(runs) + len(tasks)
+    room = max(2, height - len(foot) - 3) if height else sys.maxsize
     arms = sum(map(len, tasks.values()))
     tall = max(1, min(_TALLEST, (room - len(tasks)) // arms)) if height else 1
-    names = max(len(place.arm) for place in places.values())
+    longest = max(len(place.arm) for place in places.values())
+    names = min(longest, max(_LEAST_NAME, width - _BESIDE_THE_CURVE - _LEAST_CURVE))
     across = max(_LEAST_CURVE, min(_MOST_CURVE, width - names - _BESIDE_THE_CURVE))
 
-    sections = [_section(task, own, across, tall) for task, own in sorted(tasks.items())]
+    sections = [_section(task, own, names, across, tall) for task, own in sorted(tasks.items())]
     header, *lines = table(_HEADER, [row for _, rows in sections for row in rows]).split("\n")
     bodies: list[list[str]] = [[]]
     for title, rows in sections:
@@ -67,7 +72,7 @@ def pages(
 
 
 def _section(
-    task: str, arms: Mapping[Place, Mapping[Run, Followed]], across: int, tall: int
+    task: str, arms: Mapping[Place, Mapping[Run, Followed]], names: int, across: int, tall: int
 ) -> tuple[str, list[Sequence[str]]]:
     """A title and rows. The task's curves share both axes."""
     everyone = [run for runs in arms.values() for run in runs.values()]
@@ -79,10 +84,13 @@ def _section(
     values = [value for curve in curves.values() for value in curve]
     low, high = min(values, default=0), max(values, default=0)
     rows: list[Sequence[str]] = []
-    for place, runs in sorted(arms.items()):
-        *above, last = (line.ljust(across) for line in sparklines.bars(curves[place], low, high, tall))
-        rows += [("", line, *[""] * (len(_HEADER) - 2)) for line in above]
-        rows.append((place.arm, last, *_figures(runs)))
+    for place, runs in sorted(arms.items(), key=lambda entry: natural_order(entry[0].arm)):
+        bars = [line.ljust(across) for line in sparklines.bars(curves[place], low, high, tall)]
+        name = textwrap.wrap(place.arm, names, break_on_hyphens=False)
+        lines = max(len(name), tall)
+        *above, last = zip([""] * (lines - len(name)) + name, [""] * (lines - tall) + bars, strict=True)
+        rows += [(*line, *[""] * (len(_HEADER) - 2)) for line in above]
+        rows.append((*last, *_figures(runs)))
     scale = f", returns from {_number(low)} to {_number(high)}" * bool(values)
     return printable(f"== {task}: {end:,} steps{scale}"), rows
 

@@ -52,6 +52,12 @@ def _vagueness(values: Mapping[str, Any]) -> int:
     return sum(value == BY_TASK for value in values.values())
 
 
+def natural_order(name: str) -> list[tuple[float, str]]:
+    """Sorts utd=5 before utd=20."""
+    pieces = re.findall(r"(\d+(?:\.\d+)?(?:e-?\d+)?)|(\D+)", name)
+    return [(float(number or "inf"), word) for number, word in pieces]
+
+
 def name_tasks(arms: Mapping[Key, Arm]) -> dict[Key, str]:
     """`env.name` or else the id, and then whatever sets the task apart from the others of that name."""
     namesakes: dict[str, dict[Key, Mapping[str, str]]] = defaultdict(dict)

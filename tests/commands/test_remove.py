@@ -123,3 +123,10 @@ def test_a_launch_is_silent_on_runs_that_are_other_shorter_or_damaged(sweep):
     for run in find_runs(sweep):
         run.metrics_path.write_text("")
     assert not notes_elsewhere(sweep)
+
+
+def test_a_launch_is_silent_on_runs_that_trained_with_other_code(levels):
+    levels.launch("agent=idea")
+    assert "already finished" in levels.launch("agent=idea name=second")
+    levels.edit("idea.py", "0.2", "0.8")
+    assert "already finished" not in levels.launch("agent=idea name=third")

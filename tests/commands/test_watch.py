@@ -92,6 +92,13 @@ def test_every_arm_is_on_some_page_that_fits_the_screen(tmp_path):
     assert all(page[2].startswith("== ") and page[-1].startswith("8 more are in trouble") for page in pages)
 
 
+def test_a_long_name_leaves_the_curve_on_the_screen(tmp_path):
+    for letter in "ab":
+        make_run(tmp_path, letter * 70, 0, [1] * 10, "finished")
+    (lines,) = view(tmp_path, width=92)
+    assert max(map(len, lines)) <= 92 and "".join(lines[3:]).count("b") == 70
+
+
 def test_a_follower_reads_only_what_is_new_and_starts_again_after_a_resume(tmp_path):
     run, follower = make_run(tmp_path, 1, 0, [1, 2], "running"), Follower(tmp_path)
 

@@ -67,7 +67,7 @@ def test_exclusion_keeps_the_names_and_says_what_went(tmp_path):
     without_sac = analyse([tmp_path], exclude=[["agent=sac"]])
     assert without_sac.comparison.methods == ["Ours", "agent=redq extractor=dummy"]
     assert "--exclude agent=sac leaves out 6 runs of agent=sac extractor=dummy; " in without_sac.choices[0]
-    for words in (["Ours", "seed=1,2"], ["agent=redq extractor=ofenet seed=1,2"]):
+    for words in (["Ours", "seed=1,2"], ["agent=redq extractor=ofenet seed=1,2"], [f"Ours {ENV} seed=1,2"]):
         findings = analyse([tmp_path], exclude=[words, ["agent=sac", "extractor=dummy"]])
         assert [mean for *_, mean in summary_of(findings).values()] == [1, 3, 3]
         assert "leaves out 2 runs of Ours" in findings.caveats[0]
@@ -121,8 +121,9 @@ def test_a_renamed_task_keeps_its_scale_and_another_metric_has_none(tmp_path):
     assert analyse([tmp_path], metric="time/elapsed").aggregate.scales == {"Hopper-v4": (100, 10)}
 
 
-def test_a_csv_cannot_name_a_benchmark_that_has_no_scale(tmp_path):
-    (tmp_path / "s.csv").write_text(f"{HEADER.strip()},normalise_as\nA,E,0,1,1,Hopper\n")
+@pytest.mark.parametrize("title", ["normalise_as", "Normalize as"])
+def test_a_csv_cannot_name_a_benchmark_that_has_no_scale(tmp_path, title):
+    (tmp_path / "s.csv").write_text(f"{HEADER.strip()},{title}\nA,E,0,1,1,Hopper\n")
     with pytest.raises(UsageError, match="line 2: normalise_as is 'Hopper'"):
         analyse([tmp_path / "s.csv"])
 

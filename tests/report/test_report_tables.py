@@ -22,7 +22,8 @@ UNLABELLED = [
 def study(folder, methods, envs, short=()):
     rng = np.random.default_rng(0)
     cells = ((method, env) for method in methods for env in envs)
-    finals = {cell: rng.normal(12_000, 2_000, 4 if cell in short else 5) for cell in cells}
+    level = 700 if envs == CONTROL else 12_000
+    finals = {cell: rng.normal(level, level / 6, 4 if cell in short else 5) for cell in cells}
     return analyse([write_scores(folder / "s.csv", finals)])
 
 

@@ -1,4 +1,4 @@
-"""How a table is made to fit the width of the text: turned, with cells of two lines, or else in blocks."""
+"""How a table is made to fit the text's width: turned, with cells of several lines, or in blocks."""
 
 import itertools
 import math
@@ -18,10 +18,11 @@ Grid = list[list[str]]  # a newline breaks a cell
 _LINE_WIDTH = 88  # digits of \footnotesize in a text block of 5.5 in
 _GUTTER = 1.9
 _NAME_WIDTH, _LEAST_NAME_WIDTH = 32, 12  # longer names wrap
+_LEAST_TITLE_WIDTH = 11
 _UNSEEN = str.maketrans("", "", "{}^_ ")  # in a formula
 _WIDTHS = dict.fromkeys(" .,[]()-ijlftrI", 0.65) | dict.fromkeys("±−+=mwMW%", 1.6)
-_MARGIN = re.compile(r"(?<=\d) (?=[±\[])")
-_SEAM = re.compile(r" |(?<=[/_-])(?=[A-Za-z])")
+_MARGIN = re.compile(r"(?<=[\d\]]) (?=[±\[(])")
+_SEAM = re.compile(r"(?<= )|(?<=[/_-])(?=[A-Za-z])(?!v\d)")
 
 
 class Block(NamedTuple):
@@ -46,25 +47,24 @@ def lay_out(grid: Grid, corner: str, formulas: Formulas) -> list[Block]:
 
 
 def _forms(grid: Grid, formulas: Formulas) -> Iterator[Grid]:
-    """As it is; with headers of two lines; and with each interval under its value too."""
+    """As it is; with headers wrapped to their columns; and with intervals and remarks under values too."""
     yield grid
-    stacked = [
-        [name, *(type(cell)(_MARGIN.sub("\n", cell, 1)) for cell in cells)] for name, *cells in grid[1:]
-    ]
-    for body in (grid[1:], stacked):
-        room = _widths(body, formulas)
-        titles = (
-            _halved(title) if _width(title, formulas) > width and not formulas.are_in(title) else title
-            for title, width in zip(grid[0][1:], room[1:], strict=True)
-        )
-        yield [[grid[0][0], *titles], *body]
+    (corner, *titles), *rows = grid
+    stacked = [[name, *(type(cell)(_MARGIN.sub("\n", cell)) for cell in cells)] for name, *cells in rows]
+    for body in (rows, stacked):
+        rooms = (max(width, _LEAST_TITLE_WIDTH) for width in _widths(body, formulas)[1:])
+        yield [[corner, *(_wrapped(*each, formulas) for each in zip(titles, rooms, strict=True))], *body]
 
 
-def _halved(title: str) -> str:
-    if not (seams := list(_SEAM.finditer(title))):
-        return title
-    seam = min(seams, key=lambda each: abs(2 * each.start() - len(title)))
-    return f"{title[: seam.start()]}\n{title[seam.end() :]}"
+def _wrapped(title: str, room: float, formulas: Formulas) -> str:
+    first, *pieces = [title] if formulas.are_in(title) else _SEAM.split(title)
+    lines = [first]
+    for piece in pieces:
+        if _width((lines[-1] + piece).strip(), formulas) <= room:
+            lines[-1] += piece
+        else:
+            lines.append(piece)
+    return "\n".join(map(str.strip, lines))
 
 
 def _width(cell: str, formulas: Formulas) -> float:

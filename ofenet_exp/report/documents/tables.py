@@ -171,8 +171,7 @@ def _across_environments(findings: Findings, doubts: str) -> Table:
     across, baseline = findings.aggregate, findings.baseline
     rows = []
     for method, bootstrap in across.bootstraps.items():
-        counts = sorted({len(task) for task in across.tasks[method]})
-        row = [method, str(counts[0]) if len(counts) == 1 else f"{counts[0]}–{counts[-1]}"]
+        row = [method]
         row += [
             with_interval(bootstrap.estimate(centre), SCORE_DECIMALS) for centre in ("iqm", "median", "mean")
         ]
@@ -182,22 +181,20 @@ def _across_environments(findings: Findings, doubts: str) -> Table:
         else:
             row += [NOTHING, NOTHING]
         rows.append(row)
-    rows += [[method, *[NOTHING] * 6] for method in findings.comparison.methods if method not in across.tasks]
+    rows += [[method, *[NOTHING] * 5] for method in findings.comparison.methods if method not in across.tasks]
     bootstraps, metric = across.bootstraps, findings.comparison.metric
     iqms = {method: bootstrap.estimate("iqm").value for method, bootstrap in bootstraps.items()}
     best = _best(findings, iqms, SCORE_DECIMALS, lambda a, b: bootstraps[a].iqm_minus(bootstraps[b]))
     rule = f" Bold: the highest IQM{_BOLD_RULES[findings.bold]}" if best else ""
     scores = "scores" if metric.name == RETURN else metric.name
-    header = ["Method", "n", "IQM", "Median", "Mean", "IQM − baseline", "P(beats baseline)"]
-    seeds = "n counts seeds on each environment"
-    if len(sizes := {len(task) for tasks in across.tasks.values() for task in tasks}) == 1:
-        seeds = f"Each method has {counted(min(sizes), 'seed')} on each environment"
-        header, *rows = ([row[0], *row[2:]] for row in (header, *rows))
+    header = ["Method", "IQM", "Median", "Mean", "IQM − baseline", "P(beats baseline)"]
+    sizes = {len(task) for tasks in across.tasks.values() for task in tasks}
+    seeds = f"{min(sizes)} to " * (len(sizes) > 1) + counted(max(sizes), "seed")
     caption = (
         f"Normalised {scores} over {wording.listed(across.envs)} "
         f"{wording.at_steps(findings.comparison, across.envs)}, with 95% stratified bootstrap intervals."
-        f"{findings.comparison.score.rule} {seeds}; the baseline is {baseline}. "
-        f"{scaling_rule(across, metric)}{rule}{doubts}"
+        f"{findings.comparison.score.rule} Each method has {seeds} on each environment; the baseline is "
+        f"{baseline}. {scaling_rule(across, metric)}{rule}{doubts}"
     )
     bold = frozenset((method, header.index("IQM")) for method in best)
     return Table("Across environments", caption, header, rows, "Measure", bold)
@@ -217,9 +214,10 @@ def _steps_to_baseline(findings: Findings, curves: AggregateCurves, doubts: str)
         for method, (value, low, high) in curves.reached.items()
     ]
     caption = (
-        f"The first step at which each method's unsmoothed IQM reaches the final IQM of {findings.baseline}, "
-        f"{wording.number(curves.target or 0, SCORE_DECIMALS)}, with a stratified bootstrap interval. "
-        "A noisy curve touches a level before it stays there, so compare with the baseline's own row."
+        f"The first evaluation at which each method's unsmoothed IQM reaches the final IQM of "
+        f"{findings.baseline}, {wording.number(curves.target or 0, SCORE_DECIMALS)}, with a stratified "
+        "bootstrap interval. A noisy curve touches a level before it stays there, so compare with "
+        "the baseline's own row."
         f"{wording.shortest_budget(findings.comparison, findings.aggregate.envs)}{doubts}"
     )
     return Table(

@@ -39,9 +39,10 @@ def draw_aggregate_curves(findings: Findings, looks: Mapping[str, Look]) -> Iter
         right.set_xlabel(wrapped(f"Steps to the final IQM of {findings.baseline}", 2.1))
         caption = (
             f"Left: t{caption[1:]} The dashed line is the final IQM of {findings.baseline}. Right: the first "
-            "step at which each unsmoothed IQM reaches that line, with its 95% interval; an arrow is an "
-            "interval that goes beyond the last step."
+            "evaluation at which each unsmoothed IQM reaches that line, with its 95% interval."
         )
+        if any(high == math.inf and low != high for _, low, high in curves.reached.values()):
+            caption += " An arrow ends an interval that goes beyond the last step."
     for place, (method, (steps, iqm, band)) in enumerate(curves.drawn.items()):
         drawing.draw_curve(left, steps, iqm, band, looks[method], place / len(looks))
     left.set(xlabel=STEPS, ylabel="IQM of normalised scores")
@@ -56,10 +57,12 @@ def _draw_steps(axes: Axes, curves: AggregateCurves, looks: Mapping[str, Look]) 
         if low is not None and high is not None and math.isfinite(low):
             axes.plot([low, min(high, curves.end)], [row, row], color=colour, **drawing.INTERVAL)
             if math.isinf(high):
-                axes.plot([curves.end], [row], color=colour, marker=9, markersize=5, alpha=0.6, clip_on=False)
+                axes.plot(
+                    [1.02 * curves.end], [row], color=colour, marker=9, markersize=5, alpha=0.6, clip_on=False
+                )
         if math.isfinite(value):
             axes.plot([value], [row], color=colour, marker=looks[method]["marker"], ms=4.5, clip_on=False)
         label = short_count(value) if math.isfinite(value) else "not reached"
-        axes.annotate(label, (1.03, row), xycoords=axes.get_yaxis_transform(), fontsize=7, **_BESIDE)
+        axes.annotate(label, (1.05, row), xycoords=axes.get_yaxis_transform(), fontsize=7, **_BESIDE)
     axes.set_xlim(0, curves.end or 1)
     drawing.count_steps(axes, 4)

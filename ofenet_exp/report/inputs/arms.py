@@ -1,6 +1,5 @@
 """The arms' names and order, the YAML file that changes them, and the choice of a baseline."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.report.inputs.formulas import Formulas, fault_in
 from ofenet_exp.report.inputs.sheets import read_text
 from ofenet_exp.report.inputs.trials import Trial, clean_label
+from ofenet_exp.runs.naming import natural_order
 
 ARMS_FILE = "arms.yaml"
 _PLAIN_ARM = "extractor=dummy"
@@ -114,7 +114,7 @@ def line_up(trials: Sequence[Trial], arms_file: ArmsFile, published: Collection[
     for trial in trials:
         by_name[trial.method].append(trial)
     # A CSV's order is its author's; that of run folders means nothing.
-    names = sorted(by_name, key=lambda name: _natural(name) if by_name[name][0].settings else [])
+    names = sorted(by_name, key=lambda name: natural_order(name) if by_name[name][0].settings else [])
     chosen = {}
     for name, members in by_name.items():
         fitting = [each for each in arms_file.labels if all(selects(each, trial) for trial in members)]
@@ -158,12 +158,6 @@ def _refuse_pooling(trials: Sequence[Trial], renamed: dict[str, str], arms_file:
                 f"With {arms_file.path}, {' and '.join(arms)} are both named {label}, "
                 "which would pool their seeds. Give each its own name."
             )
-
-
-def _natural(name: str) -> list[tuple[float, str]]:
-    """Sorts utd=5 before utd=20."""
-    pieces = re.findall(r"(\d+(?:\.\d+)?(?:e-?\d+)?)|(\D+)", name)
-    return [(float(number or "inf"), word) for number, word in pieces]
 
 
 def find_arm(lineup: Lineup, wanted: str) -> list[str]:

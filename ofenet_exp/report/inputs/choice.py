@@ -44,7 +44,12 @@ def _fitting(trials: Sequence[Trial], word: str, labels: Mapping[str, str]) -> l
         rest = word.replace(seeds[0], "", 1).strip()
         return _fitting(trials, rest, labels) if rest else trials
     by_setting = [trial for trial in trials if word and selects(word, trial)]
-    return by_setting or [trial for trial in trials if word.casefold() in map(str.casefold, names(trial))]
+    loosely = [trial for trial in trials if word.casefold() in map(str.casefold, names(trial))]
+    if by_setting or loosely or " " not in word:
+        return by_setting or loosely
+    for part in word.split():  # several words in one pair of quotes
+        trials = _fitting(trials, part, labels)
+    return list(trials)
 
 
 def settings_by_run(runs: Sequence[Run]) -> dict[Run, Config]:

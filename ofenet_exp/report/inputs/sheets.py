@@ -185,7 +185,10 @@ class Grid:
 
     def sheet(self, labels: Sequence[str], numeric: Sequence[str], optional: Sequence[str] = ()) -> Sheet:
         """The named columns. Those that are also `optional` may be absent."""
-        names, wanted = self.names, [*labels, *numeric]
+        # An optional column that is spelled with a space, or with a z, would otherwise go unnoticed.
+        respelled = {name: re.sub("[ -]", "_", name).replace("ize", "ise") for name in self.names}
+        names = [respelled[name] if respelled[name] in optional else name for name in self.names]
+        wanted = [*labels, *numeric]
         required = [name for name in wanted if name not in optional]
         if missing := [name for name in required if name not in names]:
             remedy = " `ofenet import` converts other layouts." * ("step" in required)
