@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from support import CHECKOUT
 
 from ofenet_exp import cli
@@ -50,3 +51,38 @@ def test_the_study_goes_from_a_search_to_a_compiled_table(tmp_path, monkeypatch)
     assert "Stable-Baselines3, untuned" in table and r"\phi(s)" in table and r"\phi(s)" in search
     log = (paper / "paper.log").read_text(errors="replace")
     assert "Output written on paper.pdf" in log and "Overfull" not in log
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_page_shows_what_the_larger_study_gives(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "110")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    sessions = re.findall(r"```console\n(.*?)```", (CHECKOUT / "docs/study.md").read_text(), re.DOTALL)
+    _, *steps = re.split(r"(?m)^\$ ", "".join(sessions))
+    assert len(steps) == 6
+    for command, *shown in map(str.splitlines, steps):
+        program, *words = shlex.split(command)
+        if program == "python":
+            subprocess.run([sys.executable, CHECKOUT / words[0], *words[1:]], check=True)
+        else:
+            assert cli.main(words) == 0
+        printed = capsys.readouterr().out
+        pattern = "\n".join(re.escape(line).replace("…", ".*") for line in shown)
+        assert re.search(pattern, printed, re.DOTALL), printed
+
+    report = tmp_path / "multirun/made_up/report"
+    for name in ("aggregate_curves.png", "curves.png"):
+        assert np.abs(imread(report / name) - imread(CHECKOUT / "docs/study" / name)).mean() < 1e-3
+    (report / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\setlength{\textwidth}{5.5in}"
+        r"\begin{document}\input{table}\input{settings}\end{document}"
+    )
+    log = subprocess.check_output(
+        ["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=report, text=True
+    )
+    assert "Output written" in log and "Overfull" not in log
+    assert (report / "table.tex").read_text().count(r"\toprule") == 4
+    assert not re.search(r"--|ofenet\\_exp|torch\.|agent\.", (report / "settings.tex").read_text())
