@@ -1,5 +1,6 @@
 """One arm again, while the sweep's other arms and names stay as they were."""
 
+import csv
 import shutil
 from pathlib import Path
 
@@ -160,4 +161,5 @@ def test_the_arms_of_earlier_releases_are_found_again(tmp_path, monkeypatch):
 def test_the_command(sweep):
     done = ofenet("relaunch", sweep, "SAC", "seed=2")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "(n=3)" in next(line for line in (sweep / "report/table.md").open() if line.startswith("| SAC"))
+    with (sweep / "report/summary.csv").open() as file:
+        assert {row["seeds"] for row in csv.DictReader(file) if row["method"] == "SAC"} == {"3"}
