@@ -185,7 +185,10 @@ class Grid:
 
     def sheet(self, labels: Sequence[str], numeric: Sequence[str], optional: Sequence[str] = ()) -> Sheet:
         """The named columns. Those that are also `optional` may be absent."""
-        names, wanted = self.names, [*labels, *numeric]
+        # An optional column that is spelled with a space, or with a z, would otherwise go unnoticed.
+        respelled = {name: re.sub("[ -]", "_", name).replace("ize", "ise") for name in self.names}
+        names = [respelled[name] if respelled[name] in optional else name for name in self.names]
+        wanted = [*labels, *numeric]
         required = [name for name in wanted if name not in optional]
         if missing := [name for name in required if name not in names]:
             remedy = " `ofenet import` converts other layouts." * ("step" in required)
@@ -263,7 +266,12 @@ def write_sheet(header: Sequence[str], rows: Iterable[Sequence[str | float | Non
     text = io.StringIO()
     plain = csv.writer(text, lineterminator="\n")
     quoting = csv.writer(text, plain.dialect, quoting=csv.QUOTE_NONNUMERIC)
-    for row in (header, *rows):
+    table = [header, *rows]
+    texts = {cell for cell in set(itertools.chain.from_iterable(table)) if isinstance(cell, str)}
+    if not any(";" in cell or _FORMULA.match(cell) for cell in texts):
+        plain.writerows(table)
+        return text.getvalue()
+    for row in table:
         cells = [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         # A European spreadsheet would start a new cell at a semicolon that is not quoted.
         (quoting if any(isinstance(cell, str) and ";" in cell for cell in row) else plain).writerow(cells)
