@@ -11,7 +11,8 @@ from rich.text import Text
 
 from ofenet_exp.commands import watch_view
 from ofenet_exp.commands.sparklines import BLOCKS
-from ofenet_exp.runs import launchers, submissions
+from ofenet_exp.launchers.slurm import submissions
+from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import ACTIVE, Run
 from ofenet_exp.runs.following import Follower
 from ofenet_exp.runs.search_record import FOLDER as SEARCH_FOLDER
