@@ -14,14 +14,14 @@ EVERY_TIME = [
     *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
     *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg")),
     ("pendulum", "ppo", "ofenet", -300),
-    *(("pendulum", agent, "dummy", -300) for agent in ("td7", "xqc", "simba_v2", "flashsac")),
+    *(("pendulum", agent, "dummy", -300) for agent in ("td7", "xqc")),
     *(("cartpole", agent, "dummy", 450) for agent in DISCRETE if agent != "rainbow"),
     *(("cartpole", agent, "ofenet", 300) for agent in ("dqn", "ppo")),
     ("catch", "dqn", "cnn", 8),
 ]
 OTHER_PAIRS = [
     ("cartpole", "rainbow", "dummy", 450),
-    *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac")),
+    *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac", "simba_v2", "flashsac")),
     ("pendulum", "trpo", "ofenet", -300),
     ("pendulum", "sql", "ofenet", -300),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),

@@ -160,6 +160,44 @@ class Skipping(nn.Module):
         return self.head(torch.cat([self.body(x), x * x], -1))
 
 
+class Telling(Skipping):
+    """It leaves its hidden units for the loss to find."""
+
+    def forward(self, x):
+        Telling.hidden = self.body(x)
+        return self.head(torch.cat([self.hidden, x], -1))
+
+
+class Penalised(Scalar):
+    def loss(self, outputs, target):
+        return super().loss(outputs, target) + Telling.hidden.square().mean()
+
+
+class Paired(nn.Module):
+    def __init__(self, actor):
+        super().__init__()
+        self.actor = actor
+
+    def forward(self, z, noise):
+        return self.actor(z, 0.5 * noise)
+
+
+class OwnActor(REDQ):
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.policy.actor = Paired(self.policy.actor)
+
+
+class Late(Skipping):
+    """Its body has no part until it has been called for a while."""
+
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) if self.calls > 20 else self.head(nn.functional.pad(x, (9, 0)))
+
+
 class Jittery(Dummy):
     def encode_action(self, z, action):
         return super().encode_action(z + np.random.random(), action.sin())
@@ -191,7 +229,14 @@ def test_a_users_hooks_run_at_every_step_of_a_replay(kind, settings):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings"), [(OwnNoise, {}), (OwnTau, {}), (REDQ, {"optimizer": {"kind": torch.optim.SGD}})]
+    ("kind", "settings"),
+    [
+        (OwnNoise, {}),
+        (OwnTau, {}),
+        (OwnActor, {}),
+        (REDQ, {"critic": f"{__name__}.Telling", "head": f"{__name__}.Penalised"}),
+        (REDQ, {"optimizer": {"kind": torch.optim.SGD}}),
+    ],
 )
 def test_a_method_with_other_python_in_it_is_never_replayed(kind, settings):
     assert replays_of(kind, **SMALL, **settings) == 0
@@ -200,6 +245,12 @@ def test_a_method_with_other_python_in_it_is_never_replayed(kind, settings):
 def test_a_tape_is_dropped_when_its_surroundings_change():
     assert 3 < replays_of(Meddling, 12, ofenet={}, **SMALL) < 10
     assert 3 < replays_of(Restless, 45, **SMALL) < 20
+
+
+def test_a_layer_that_joins_in_later_keeps_its_moments():
+    fill(agent := make_agent(backend="auto", critic=f"{__name__}.Late", **SMALL), 5)
+    interact(agent, 12)
+    assert agent.learn.is_taped and agent.critic_optimizer.state_dict()["state"][0]["step"] >= 16
 
 
 def test_a_copy_records_its_own_tape_and_results_outlive_the_next_step():

@@ -24,6 +24,10 @@ def is_packed(tensor: Tensor) -> bool:
     return tensor.dtype is torch.float32 and tensor.is_contiguous()
 
 
+def _make_any_tape_void() -> None:
+    torch.zeros(()).item()  # as any reading of a tensor does
+
+
 class KernelOptimizer(Optimizer):
     """Its state is laid out as torch's. Torch's own takes over whenever the kernel will not do."""
 
@@ -54,7 +58,7 @@ class KernelOptimizer(Optimizer):
         rows = [(weight, weight.grad, None) for weight in self.parameters if weight.grad is not None]
         if self.uses_kernel and all(is_packed(w) and not g.is_sparse and is_packed(g) for w, g, _ in rows):
             return self.descend(rows, lr_share, max_norm)
-        torch.zeros(()).item()  # a read makes any tape void, and torch's optimisers keep numbers in Python
+        _make_any_tape_void()  # torch's optimisers keep numbers in Python
         super()._step(max_norm, lr_share)
 
     def descend(
@@ -78,6 +82,7 @@ class KernelOptimizer(Optimizer):
 
     def _state_of(self, weight: Tensor) -> dict[str, Tensor]:
         if (state := self._state.get(weight)) is None:
+            _make_any_tape_void()  # or each replay would clear the state
             moments = {name: torch.zeros(weight.shape) for name in self._moments}
             state = self._state[weight] = {"step": torch.zeros(()), **moments}
         return state

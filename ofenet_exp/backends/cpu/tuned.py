@@ -93,7 +93,8 @@ class _Fit(FastMethod):
         following: list[Any] = [None] * len(weights)
         if lesson.followers is not None:
             following = passes.parameters_of(_layers_for(lesson.followers, [x]))
-        is_whole = layers and len(following) == len(weights) and set(weights) == set(optimizer.parameters)
+        fits = lesson.followers is None or [w.shape for w in following] == [w.shape for w in weights]
+        is_whole = layers and fits and set(weights) == set(optimizer.parameters)
         if not is_whole or any(weight._backward_hooks or not weight.requires_grad for weight in weights):
             return self.plain(x, target, lesson)
         x, loss, count = _with_packed_rows(x), torch.zeros(()), weights[0].shape[0]

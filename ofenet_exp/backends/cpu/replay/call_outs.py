@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from ofenet_exp.backends.cpu import passes
 from ofenet_exp.backends.cpu.replay.tape import Tape
@@ -14,9 +14,25 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces.modes import modules_of
 
 
-def on_copies(function: Callable[..., Tensor], *arguments: Any) -> Tensor:
-    """So that it may keep or change them, and so that its gradients are summed as a replay sums them."""
-    return function(*tree_map_only(Tensor, Tensor.clone, arguments))
+def on_copies(
+    function: Callable[..., Any], arguments: Any, tape: Tape | None = None, parameters: Sequence[Tensor] = ()
+) -> Any:
+    """So that it may keep or change them, and so that its gradients are summed as a replay sums them.
+
+    Any `tape` is made void unless it gives one tensor, which depends only on them and on these parameters.
+    """
+    copies, start = tree_map_only(Tensor, Tensor.clone, arguments), torch.autograd._get_sequence_nr()
+    seen, own = {None, *(getattr(x, "grad_fn", None) for x in tree_leaves(copies))}, set(parameters)
+    nodes: list[Any] = [getattr(result := function(*copies), "grad_fn", None)]
+    if tape is not None:
+        tape.is_faithful &= type(result) is Tensor and not (result.is_leaf and result.requires_grad)
+        for node in (node for node in nodes if node not in seen):
+            seen.add(node)
+            tape.is_faithful &= (
+                node.variable in own if hasattr(node, "variable") else node._sequence_nr() >= start
+            )
+            nodes += [earlier for earlier, _ in node.next_functions]
+    return result
 
 
 class CallOut:
@@ -41,7 +57,8 @@ class CallOut:
             own["training"] = mode
         try:
             with torch.set_grad_enabled(self._with_gradient):
-                self._result = on_copies(self._function, *tree_unflatten(leaves, self._layout))
+                arguments = tree_unflatten(leaves, self._layout)
+                self._result = on_copies(self._function, arguments, self._tape, self._parameters)
         finally:
             for own, mode in before:
                 own["training"] = mode

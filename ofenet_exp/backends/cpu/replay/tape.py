@@ -77,7 +77,7 @@ class Tape(TorchDispatchMode):
             self.calls.append(partial(kernel, self.held(arguments)))
             kernel(arguments)
 
-    def _watch(self, frame: FrameType, event: str, _: Any) -> None:
+    def watch(self, frame: FrameType, event: str, _: Any) -> None:
         """Whatever a user's Python did here, such as a hook or a property, it would not do again."""
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if event == "call" and package not in _WITHOUT_STATE and not package.startswith("namedtuple_"):
@@ -87,26 +87,34 @@ class Tape(TorchDispatchMode):
     def recording(self) -> Iterator[None]:
         self._kernels = dict(vars(kernels))
         recorders = {name: partial(self._record_kernel, kernel) for name, kernel in self._kernels.items()}
-        with _switched(recorders, self._watch), self:
+        with _with_kernels(recorders), profiled_by(self.watch), self:
             yield
         self.is_faithful &= vars(kernels).keys() == recorders.keys()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        with _switched(self._kernels, None), _disable_current_modes():
+        with _with_kernels(self._kernels), profiled_by(None), _disable_current_modes():
             yield
 
 
 @contextlib.contextmanager
-def _switched(replacements: dict[str, Any], watch: Any) -> Iterator[None]:
-    before, profiler = dict(vars(kernels)), sys.getprofile()
+def _with_kernels(replacements: dict[str, Any]) -> Iterator[None]:
+    before = dict(vars(kernels))
     vars(kernels).update(replacements)
+    try:
+        yield
+    finally:
+        vars(kernels).update(before)
+
+
+@contextlib.contextmanager
+def profiled_by(watch: Any) -> Iterator[None]:
+    before = sys.getprofile()
     sys.setprofile(watch)
     try:
         yield
     finally:
-        sys.setprofile(profiler)
-        vars(kernels).update(before)
+        sys.setprofile(before if callable(before) else None)  # cProfile's cannot be put back
 
 
 def _by_numbers(indices: Sequence[Tensor | None]) -> bool:
