@@ -1,36 +1,53 @@
 """A user's function within a replayed method. It runs every time, and autograd differentiates it alone."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from ofenet_exp.backends.cpu import passes
 from ofenet_exp.backends.cpu.replay.tape import Tape
 from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Batch
 from ofenet_exp.interfaces.modes import modules_of
 
 
+def leaves_of(arguments: Sequence[Any]) -> list[Any]:
+    """An argument is a tensor, a batch, or a value that never changes."""
+    return [leaf for each in arguments for leaf in (each if isinstance(each, Batch) else [each])]
+
+
+def mapped(change: Callable[[Tensor], Tensor], arguments: Sequence[Any]) -> list[Any]:
+    return [
+        type(x)._make(mapped(change, x))
+        if isinstance(x, Batch)
+        else change(x)
+        if isinstance(x, Tensor)
+        else x
+        for x in arguments
+    ]
+
+
 def on_copies(
-    function: Callable[..., Any], arguments: Any, tape: Tape | None = None, parameters: Sequence[Tensor] = ()
+    function: Any, arguments: Any, tape: Tape | None = None, parameters: Container[int] = ()
 ) -> Any:
     """So that it may keep or change them, and so that its gradients are summed as a replay sums them.
 
-    Any `tape` is made void unless it gives one tensor, which depends only on them and on these parameters.
+    Any `tape` is made void unless it gives one tensor, which depends only on them and on the parameters
+    of these ids.
     """
-    copies, start = tree_map_only(Tensor, Tensor.clone, arguments), torch.autograd._get_sequence_nr()
-    seen, own = {None, *(getattr(x, "grad_fn", None) for x in tree_leaves(copies))}, set(parameters)
+    copies, start = mapped(Tensor.clone, arguments), torch.autograd._get_sequence_nr()
+    seen = {None, *(getattr(x, "grad_fn", None) for x in copies)}
     nodes: list[Any] = [getattr(result := function(*copies), "grad_fn", None)]
     if tape is not None:
-        tape.is_faithful &= type(result) is Tensor and not (result.is_leaf and result.requires_grad)
+        tape.is_faithful &= type(result) is Tensor and (nodes[0] is not None or not result.requires_grad)
         for node in (node for node in nodes if node not in seen):
             seen.add(node)
-            tape.is_faithful &= (
-                node.variable in own if hasattr(node, "variable") else node._sequence_nr() >= start
-            )
+            is_leaf = hasattr(node, "variable")
+            tape.is_faithful &= id(node.variable) in parameters if is_leaf else node._sequence_nr() >= start
             nodes += [earlier for earlier, _ in node.next_functions]
     return result
 
@@ -40,35 +57,31 @@ class CallOut:
 
     def __init__(self, tape: Tape, owner: nn.Module, function: Callable[..., Tensor], arguments: Any) -> None:
         self._tape, self._function, self._with_gradient = tape, function, torch.is_grad_enabled()
-        self._leaves, self._layout = tree_flatten(arguments)
+        self._arguments = arguments
         self._modes: list[Any] = [(own, own["training"]) for own in map(vars, modules_of(owner))]
         self._parameters = [weight for weight in owner.parameters() if weight.requires_grad]
+        self._own = set(map(id, self._parameters))
 
     def record(self) -> Tensor:
-        inputs = [leaf for leaf in self._leaves if isinstance(leaf, Tensor) and leaf.requires_grad]
-        self._needs = [isinstance(leaf, Tensor) and leaf.requires_grad for leaf in self._leaves]
-        return _Node.apply(self, *inputs, *self._parameters)
+        self._needs = [isinstance(x, Tensor) and x.requires_grad for x in self._arguments]
+        return _Node.apply(self, *itertools.compress(self._arguments, self._needs), *self._parameters)
 
     def _call(self) -> Tensor:
-        before = [(own, own["training"]) for own, _ in self._modes]
-        pairs = list(zip(self._leaves, self._needs, strict=True))
-        leaves = [x.detach().requires_grad_() if need else x for x, need in pairs]
-        for own, mode in self._modes:
-            own["training"] = mode
+        switched = [own for own, mode in self._modes if own["training"] != mode]
+        for own in switched:
+            own["training"] ^= True
         try:
             with torch.set_grad_enabled(self._with_gradient):
-                arguments = tree_unflatten(leaves, self._layout)
-                self._result = on_copies(self._function, arguments, self._tape, self._parameters)
+                self._result = on_copies(self._function, self._arguments, self._tape, self._own)
         finally:
-            for own, mode in before:
-                own["training"] = mode
-        self._inputs = [x for x, need in zip(leaves, self._needs, strict=True) if need]
+            for own in switched:
+                own["training"] ^= True
         return self._result.detach()
 
     def _forward_into(self, output: Tensor) -> None:
         if (result := self._call()).shape != output.shape:
             raise UsageError(f"{self._function.__qualname__} gave another shape. Add backend=autograd")
-        output.copy_(result)
+        output.numpy()[...] = result.numpy()
 
     def _gradients(self, gradient: Tensor, wanted: Sequence[Tensor]) -> Sequence[Tensor]:
         sources = [*self._inputs, *wanted]
@@ -78,11 +91,13 @@ class CallOut:
             return torch.autograd.grad(self._result, sources, gradient, materialize_grads=True)
 
     def _backward_into(self, outputs: list[Tensor], gradient: Tensor, wanted: Sequence[Tensor]) -> None:
-        torch._foreach_copy_(outputs, list(self._gradients(gradient, wanted)))
+        for output, found in zip(outputs, self._gradients(gradient, wanted), strict=True):
+            output.numpy()[...] = found.numpy()
 
     def forward(self) -> Tensor:
         with (tape := self._tape).paused():
-            self._leaves = tape.held(self._leaves)
+            self._arguments = tape.held(self._arguments)
+            self._inputs = [x.requires_grad_() for x in itertools.compress(self._arguments, self._needs)]
             output = tape.new_like(result := self._call()).copy_(result)
             tape.calls.append(partial(self._forward_into, tape.held(output)))
         return output

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
-from ofenet_exp.backends.cpu.replay.call_outs import CallOut, on_copies
+from ofenet_exp.backends.cpu.replay.call_outs import CallOut, leaves_of, mapped, on_copies
 from ofenet_exp.backends.cpu.replay.surroundings import Surroundings, hooks_in
 from ofenet_exp.backends.cpu.replay.tape import Tape, profiled_by
 from ofenet_exp.interfaces import Tally
@@ -20,18 +20,13 @@ _MOST_KINDS = 16
 _MOST_ENTRIES = 2**19  # of an argument. Copying a batch of images would cost more than a tape saves.
 
 
-def _tensors_of(arguments: Sequence[Any]) -> list[Any]:
-    """An argument is a tensor, None or a batch."""
-    return [leaf for each in arguments for leaf in (each if isinstance(each, tuple) else [each])]
-
-
 def _suits(x: Any) -> bool:
     return x is None or (type(x) is Tensor and not x.requires_grad and x.numel() <= _MOST_ENTRIES)
 
 
 def _packed(arguments: Sequence[Any]) -> Any:
     """Copies in the one layout that a tape has, since torch's rounding may depend on it."""
-    return tree_map_only(Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
+    return mapped(lambda x: x.clone(memory_format=torch.contiguous_format), arguments)
 
 
 def _add(tally: Tally, ticks: int) -> None:
@@ -86,7 +81,7 @@ class Replayed:
         return vars(self) | {"_kinds": [], "_surroundings": None}
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        if named or not all(map(_suits, tensors := _tensors_of(arguments))):
+        if named or not all(map(_suits, tensors := leaves_of(arguments))):
             return self.plain(*arguments, **named)
         if self._surroundings and self._surroundings.have_changed():
             self._give_up()
@@ -123,7 +118,7 @@ class Replayed:
 
         def checked(part: nn.Module, function: Any, given: Any) -> Any:
             with profiled_by(None):
-                return on_copies(function, given, kind.tape, list(part.parameters()))
+                return on_copies(function, given, kind.tape, set(map(id, part.parameters())))
 
         try:
             with self._hooked(checked), profiled_by(kind.tape.watch):
@@ -153,7 +148,7 @@ class Replayed:
         record_ticks()
         outputs, kind.layout = tree_flatten(result)
         tape.is_faithful &= all(type(x) is Tensor and not x.requires_grad for x in outputs)
-        kind.inputs = [x if x is None else x.numpy() for x in _tensors_of(packed)]
+        kind.inputs = [x if x is None else x.numpy() for x in leaves_of(packed)]
         kind.outputs = [x.numpy() for x in outputs if tape.is_faithful]
         return tree_map_only(Tensor, Tensor.clone, result)
 
