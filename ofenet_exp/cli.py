@@ -17,7 +17,8 @@ _COMMANDS = {
     "sync": "send runs to wandb, and save a workspace that compares the arms",
     "report": "write tables, figures and a page from runs and score CSVs",
     "import": "convert another tool's results to a score CSV, for a report",
-    "eval": "play a saved policy, and record a video",
+    "eval": "play a saved policy, also on a changed task, and record a video",
+    "export": "write a run's policy as an ONNX file",
     "reproduce": "train a run again from its folder alone, and compare the metrics",
     "doctor": "check the GPU, the C kernels, SLURM and the wandb login, and say how to mend them",
 }
@@ -36,9 +37,9 @@ def dispatch(argv: list[str]) -> int:
         if argv[:1] == [name]:
             module = importlib.import_module(f"ofenet_exp.commands.{name}")
             module.add_arguments(subparser)
-            subparser.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
-    return args.run(args)
+            return module.run(subparser.parse_intermixed_args(argv[1:]))  # words may follow an option
+    parser.parse_args(argv)  # it shows the help, or says that the command is unknown
+    return 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """Between an environment's own spaces and the networks' flat vectors."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from ofenet_exp.envs.batches import masks_by_row, observation_at, rows_in
 from ofenet_exp.envs.observations import Description, Observations, describe_observations
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
@@ -99,6 +101,13 @@ class Codec:
             )
         return np.append(flat, self._allowed(mask)) if self.spaces.masked else flat
 
+    def rows_of(self, batch: Any, masks: Any) -> list[tuple[Any, Any]] | None:
+        """Each row's observation and mask. None if `batch` is one observation."""
+        space = self.description["observation"]
+        if (count := rows_in(space, batch)) is None:
+            return None
+        return [(observation_at(space, batch, n), mask) for n, mask in enumerate(masks_by_row(masks, count))]
+
     def _allowed(self, mask: Any) -> np.ndarray:
         """Where nothing is allowed, as often at an episode's end, everything is."""
         size = self.spaces.action_size
@@ -125,6 +134,12 @@ class Codec:
             return own["start"] + int(action.item())
         scaled = self._middle + self._reach * action.reshape(self._low.shape)
         return np.minimum(np.maximum(scaled, self._low), self._high).astype(own["dtype"])
+
+    def clipped_to(self, space: spaces.Box) -> "Codec":
+        """With the same scale, for a task whose continuous actions have other bounds."""
+        other = copy.copy(self)
+        other._low, other._high = (np.clip(bound, space.low, space.high) for bound in (self._low, self._high))
+        return other
 
     def from_env_units(self, action: Any) -> np.ndarray:
         """One action as a vector: within [-1, 1], or the index of each part's choice."""

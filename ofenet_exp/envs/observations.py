@@ -53,9 +53,13 @@ def _shorter_end(shape: Sequence[int]) -> str:
     return "last" if shape[2] <= shape[0] else "first"
 
 
-def _channels_first(image: np.ndarray, channels: str | None) -> np.ndarray:
+def channels_are_last(shape: Sequence[int], channels: str | None) -> bool:
     """Without `channels`, they are the shorter of the two outer axes."""
-    if image.ndim == 3 and (channels or _shorter_end(image.shape)) == "last":
+    return len(shape) == 3 and (channels or _shorter_end(shape)) == "last"
+
+
+def _channels_first(image: np.ndarray, channels: str | None) -> np.ndarray:
+    if channels_are_last(image.shape, channels):
         return image.transpose(2, 0, 1)
     return image.reshape(-1, *image.shape[-2:])
 

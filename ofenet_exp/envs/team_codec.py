@@ -87,6 +87,26 @@ class TeamCodec(Codec):
         here = [observation is not None for observation in own]
         return self.flatten(Moment(own, here, here, [0.0] * len(own), None), previous, allowed)
 
+    def rows_of(self, batch: Any, masks: Any) -> list[tuple[Any, Any]] | None:
+        if not (isinstance(batch, Mapping) and batch and set(map(str, batch)) <= set(self._names)):
+            return None
+        by_agent: dict[Any, Any] = {}
+        for name, seat in self.by_name(self._seats, batch).items():
+            beside = (masks or {}).get(name)
+            mask = mask_of(None, beside) if isinstance(beside, Mapping) else beside
+            if batch[name] is None or (rows := seat.codec.rows_of(batch[name], mask)) is None:
+                return None
+            by_agent[name] = rows
+        if len(set(map(len, by_agent.values()))) > 1:
+            raise ValueError("the agents' batches differ in their number of rows")
+        return [
+            (
+                {name: own for name, (own, _) in zip(by_agent, row, strict=True)},
+                masks and {name: mask for name, (_, mask) in zip(by_agent, row, strict=True)},
+            )
+            for row in zip(*by_agent.values(), strict=True)
+        ]
+
     def by_name(self, values: Sequence[Any], wanted: Iterable[Any]) -> dict[Any, Any]:
         """`values` follow the possible agents. A file holds their names as text, whatever they were."""
         return {name: values[self._names.index(str(name))] for name in wanted}

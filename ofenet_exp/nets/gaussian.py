@@ -73,7 +73,7 @@ class SquashedGaussianPolicy(NormalizingPolicy):
         return self.actor.squashed_mean(self.encode(obs))
 
     def sample(self, obs: Tensor) -> Tensor:
-        noise = obs.new_empty(len(obs), self.arguments["action_size"]).normal_()
+        noise = obs.new_empty(obs.shape[0], self.arguments["action_size"]).normal_()
         return self.actor(self.encode(obs), noise)[0]
 
 

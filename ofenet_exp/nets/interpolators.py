@@ -94,10 +94,10 @@ class NeuralProcess(Interpolator):
         return (self.encoder(torch.cat(context, 1)).mean(0),)
 
     def recall(self, states: Tensor, summary: Context) -> Tensor:
-        return summary[0].expand(len(states), -1)
+        return summary[0].expand(states.shape[0], -1)
 
     def decode(self, states: Tensor, z: Tensor, summary: Context) -> Normal:
-        inputs = torch.cat([states, z.expand(len(states), -1), self.recall(states, summary)], 1)
+        inputs = torch.cat([states, z.expand(states.shape[0], -1), self.recall(states, summary)], 1)
         mean, spread = self.decoder(inputs).chunk(2, 1)
         return Normal(mean, _LEAST_SPREAD + (1 - _LEAST_SPREAD) * F.softplus(spread), validate_args=False)
 
@@ -136,7 +136,7 @@ class Attentive(NeuralProcess):
 
 
 def _by_head(rows: Tensor) -> Tensor:
-    return rows.view(1, len(rows), _HEADS, -1).transpose(1, 2).contiguous()
+    return rows.view(1, rows.shape[0], _HEADS, -1).transpose(1, 2).contiguous()
 
 
 INTERPOLATORS = {"kernel": Kernel, "neural_process": NeuralProcess, "attentive": Attentive, "mlp": Plain}

@@ -40,9 +40,9 @@ class SamplerPolicy(NormalizingPolicy):
 
     def forward(self, obs: Tensor) -> Tensor:
         z = self.encode(obs)
-        actions = self.unsquashed(z, self.fixed_noise.expand(len(z), -1, -1)).tanh()
-        return actions[torch.arange(len(z)), self.values(self.critic, z, actions).argmax(1)]
+        actions = self.unsquashed(z, self.fixed_noise.expand(z.shape[0], -1, -1)).tanh()
+        return actions[torch.arange(z.shape[0]), self.values(self.critic, z, actions).argmax(1)]
 
     def sample(self, obs: Tensor) -> Tensor:
-        noise = torch.randn(len(obs), 1, self.fixed_noise.shape[1], device=obs.device)
+        noise = torch.randn(obs.shape[0], 1, self.fixed_noise.shape[1], device=obs.device)
         return self.unsquashed(self.encode(obs), noise)[:, 0].tanh()

@@ -113,7 +113,7 @@ class TeamPolicy(Policy):
             own = seats.obs.flatten(0, 1)
             features = policy.features(extractor.encode(own), own)
             actions.append(policy.actor.sample(features) if explore else policy.actor.best(features))
-        return torch.cat([action.reshape(len(obs), -1).float() for action in actions], 1)
+        return torch.cat([action.reshape(obs.shape[0], -1).float() for action in actions], 1)
 
     def sample(self, obs: Tensor) -> Tensor:
         return self(obs, explore=True)

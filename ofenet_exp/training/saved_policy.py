@@ -1,6 +1,8 @@
 """A policy rebuilt from its description, which acts on raw observations."""
 
+import copy
 import inspect
+import itertools
 import json
 import os
 import pkgutil
@@ -85,7 +87,7 @@ def _users_network(policy: str, arguments: Mapping[str, Any]) -> list[str]:
 
 
 class SavedPolicy:
-    """Maps one raw observation to an action in the environment's own units.
+    """Maps a raw observation, or a batch of them, to actions in the environment's own units.
 
     Evaluation plays through this class too, on the CPU, which is why a loaded policy acts as it did then.
     """
@@ -106,12 +108,51 @@ class SavedPolicy:
             self.network: Policy = policy(features, **arguments).eval()
         self._begins_episode, self._plain = True, PlainState(self.network, of_a_policy=True)
         self._plain_state: dict[str, Tensor] = {}
+        self._players: list[SavedPolicy] = []  # one for each row of a batch, with that row's memory
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """A task's mask has to be given, unless the observation holds it. A team has dicts of both."""
-        seen = self._seen = self._flatten(observation, action_mask)
-        action = self.codec.to_env_units(self.act(seen[None])[0])
-        return self.codec.by_name(action, observation) if isinstance(self.codec, TeamCodec) else action
+        codec = self.codec
+        if (rows := codec.rows_of(observation, action_mask)) is None:
+            action = codec.to_env_units(self.act(self._see(observation, action_mask)[None])[0])
+        else:
+            each = list(map(codec.to_env_units, self._act_on_rows(rows)))
+            is_team = isinstance(codec, TeamCodec)
+            action = list(map(np.array, zip(*each, strict=True))) if is_team else np.array(each)
+        return codec.by_name(action, observation) if isinstance(codec, TeamCodec) else action
+
+    def _see(self, observation: Any, action_mask: Any) -> np.ndarray:
+        self._seen = self._flatten(observation, action_mask)
+        return self._seen
+
+    @property
+    def _network_remembers(self) -> bool:
+        return inspect.ismethod(getattr(self.network, "reset", None))
+
+    def _act_on_rows(self, rows: list[tuple[Any, Any]]) -> np.ndarray:
+        if not rows:
+            raise ValueError("the batch holds no observation")
+        if not self._network_remembers and (self.codec.frames or 1) == 1:
+            return self.act(np.array([self._flatten(*row) for row in rows]))
+        self._players = self._players or [self._new_player() for _ in rows]
+        if len(self._players) != len(rows):
+            raise ValueError(
+                f"This policy remembers the episodes of {len(self._players)} rows, and got {len(rows)}. Call "
+                "policy.reset() before a batch of another size."
+            )
+        seen = np.array([player._see(*row) for player, row in zip(self._players, rows, strict=True)])
+        if not self._network_remembers:
+            return self.act(seen)
+        return np.concatenate([own.act(obs[None]) for own, obs in zip(self._players, seen, strict=True)])
+
+    def _new_player(self) -> "SavedPolicy":
+        """It shares the weights."""
+        player = copy.copy(self)
+        if self._network_remembers:
+            shared = {id(weight): weight for weight in self.network.parameters()}
+            player.network = copy.deepcopy(self.network, shared)
+        player.reset()
+        return player
 
     def _flatten(self, observation: Any, action_mask: Any) -> np.ndarray:
         if isinstance(self.codec, TeamCodec):
@@ -161,13 +202,23 @@ class SavedPolicy:
         env = self.description["env"]
         return Task.of(yaml.safe_load(env["as_yaml"]) if "as_yaml" in env else env)
 
-    def reset(self) -> None:
-        """Call it when an episode begins, for a policy that remembers frames, a subgoal or the like."""
-        self._seen, self._begins_episode = None, True
+    def reset(self, rows: Any = None) -> None:
+        """Call it when an episode begins, for a policy that remembers frames, a subgoal or the like.
+
+        With batches, `rows` is true for each row whose next observation begins an episode.
+        """
+        if rows is None:
+            self._seen, self._begins_episode, self._players = None, True, []
+            return
+        begins = np.asarray(rows)
+        if begins.dtype != bool or begins.shape != (len(self._players) or begins.size,):
+            raise ValueError(f"expected True or False for each row of the batch, got {rows!r:.80}")
+        for player in itertools.compress(self._players, begins):
+            player.reset()
 
     def act(self, obs: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            if self._begins_episode and inspect.ismethod(getattr(self.network, "reset", None)):
+            if self._begins_episode and self._network_remembers:
                 self._reset_network()
             self._begins_episode = False
             network: Any = self.network
@@ -223,7 +274,7 @@ def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
 
 
 def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> SavedPolicy:
-    """A callable from one raw observation to an action in the environment's own units.
+    """A callable from a raw observation, or a batch of them, to actions in the environment's own units.
 
     Nothing that the file names is imported or run, except the classes that `allow` lists, each as a
     class or as its dotted name.

@@ -49,7 +49,7 @@ def test_a_loaded_policy_can_be_saved_again(tmp_path):
 
 def test_an_observation_of_the_wrong_size_is_refused(tmp_path):
     with pytest.raises(ValueError, match="one observation of 3 numbers, got 6"):
-        load_policy(train_here(tmp_path).path)(np.zeros((2, 3)))
+        load_policy(train_here(tmp_path).path)(np.zeros(6))
 
 
 def test_a_users_class_loads_only_when_allowed(tmp_path):

@@ -1,0 +1,43 @@
+"""Batches as Gymnasium's vector environments give them: every array has a leading axis of rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def rows_in(description: Mapping[str, Any], value: Any) -> int | None:
+    """How many observations of the described space `value` holds. None if it is no batch of them."""
+    if "parts" not in description:
+        own = tuple(description["shape"]) if "shape" in description else np.shape(description["n"])
+        shape = np.shape(value)
+        return shape[0] if len(shape) == len(own) + 1 and shape[1:] == own else None
+    if description["kind"] == "dict" and not isinstance(value, Mapping):
+        raise ValueError("expected a dict as the observation; a batch is one dict of arrays, with a row each")
+    counts = {rows_in(part, value[key]) for key, part in _parts(description)}
+    if len(counts) > 1 and None not in counts:
+        raise ValueError(
+            f"the parts of this batch differ in their number of rows: {sorted(map(str, counts))}"
+        )
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _parts(description: Mapping[str, Any]) -> list[tuple[Any, Mapping[str, Any]]]:
+    return description["parts"] if description["kind"] == "dict" else list(enumerate(description["parts"]))
+
+
+def observation_at(description: Mapping[str, Any], batch: Any, row: int) -> Any:
+    if "parts" not in description:
+        return batch[row]
+    parts = {key: observation_at(part, batch[key], row) for key, part in _parts(description)}
+    return parts if description["kind"] == "dict" else tuple(parts.values())
+
+
+def masks_by_row(masks: Any, rows: int) -> list[Any]:
+    """From one array, or from a tuple with an array for each part of the action."""
+    if masks is None:
+        return [None] * rows
+    table = np.concatenate(masks, -1) if isinstance(masks, tuple) else np.asarray(masks)
+    if table.ndim < 2 or len(table) != rows:
+        raise ValueError(f"expected an action mask for each of the {rows} observations, got {table.shape}")
+    return list(table)
