@@ -77,10 +77,17 @@ class A3C(A2C):
         return A2C.network_bytes(settings, spaces, features) + _USUAL_WORKERS * copy
 
     def learn(self, samples: Samples) -> Metrics:
-        reports = []
+        reports, kept = [], self._real_rows
         for worker, copy in enumerate(self.copies):
+            rows = (
+                slice(worker, None, self.workers)
+                if isinstance(kept, slice)
+                else kept % self.workers == worker
+            )
+            if not len((own := Samples(*(part[rows] for part in samples))).obs):
+                continue
             with copy:
-                loss, metrics = self._joint_loss(Samples(*(part[worker :: self.workers] for part in samples)))
+                loss, metrics = self._joint_loss(own)
                 gradient = torch.autograd.grad(loss, self._shared, allow_unused=True)
             # An optimiser takes a loss, and this one has the worker's gradient at the shared weights.
             terms = [(p * g).sum() for p, g in zip(self._shared, gradient, strict=True) if g is not None]

@@ -8,6 +8,7 @@ from typing import Any
 
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.vector import VECTOR
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config
@@ -34,7 +35,8 @@ class Checked:
         footprints = [_sized(extractor.footprint, settings, spaces) or (0, 0) for spaces in each]
         features, taken = max(width for width, _ in footprints), sum(taken for _, taken in footprints)
         networks = _sized(agent.network_bytes, self.config["agent"], self.spaces, features) or 0
-        processes = self.config["env"]["num_envs"] * Task.of(self.config["env"]).needs_own_process
+        task = Task.of(self.config["env"])
+        processes = (1 if task.api == VECTOR else self.config["env"]["num_envs"]) * task.needs_own_process
         return taken + networks + processes * _INSTANCE_BYTES
 
     def memory_bytes(self) -> int:

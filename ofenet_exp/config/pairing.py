@@ -12,11 +12,13 @@ from ofenet_exp.envs.observations import NoImages
 from ofenet_exp.envs.parallel import PETTINGZOO
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.trial import Trial, try_task
+from ofenet_exp.envs.vector import VECTOR
 from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import TeamSpaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.identity import show
+from ofenet_exp.training.reset_rows import IN_STEP_REMEDY, has_to_observe_at_once
 
 
 class LeftOut(UsageError):
@@ -131,7 +133,7 @@ class Pairing:
         if spaces.masked and env.get("action_repeat", 1) > 1:
             remedy = "Repeat it in a wrapper that knows the rules, or add env.action_masks=false."
             run.refuse("env.action_repeat", env["action_repeat"], f"the mask may forbid the repeat. {remedy}")
-        if env.get("isolation") == "turns" and env.get("num_envs", 1) > 1:
+        if env.get("isolation") == "turns" and env.get("num_envs", 1) > 1 and env.get("api") != VECTOR:
             run.refuse("env.isolation", "turns", "it allows one instance at a time. Add env.num_envs=1.")
         has = "multi-discrete" if spaces.choices else "discrete" if spaces.discrete else "continuous"
 
@@ -159,6 +161,10 @@ class Pairing:
                 f"ones. Choose one of {self._choices('agent', can_act)}, or a {needs} task.",
             )
         elif "agent" in config:
+            if has_to_observe_at_once(agent) and trial.resets_late and env.get("num_envs", 1) > 1:
+                cause = "it needs a transition from every row at each step, and there a reset takes a step"
+                pair = f"agent={choices.get('agent')} with env.id={env_id}"
+                _refuse(run, "agent", f"{pair}: {cause}. {IN_STEP_REMEDY}")
             for group, reason in agent.check_pairing(config["agent"], spaces).items():
                 pair = f"extractor={choices.get('extractor')}" if group == "extractor" else f"env.id={env_id}"
                 _refuse(run, group, f"agent={choices.get('agent')} with {pair}: {reason}")

@@ -68,7 +68,7 @@ class Env:
     action_repeat: Many = 1
     action_masks: bool | Literal["auto"] = "auto"
     isolation: Literal["auto", "turns", "none"] = "auto"
-    api: Literal["gymnasium", "pettingzoo"] = "gymnasium"
+    api: Literal["gymnasium", "pettingzoo", "vector"] = "gymnasium"
 
 
 @dataclass

@@ -33,11 +33,19 @@ def observation_at(description: Mapping[str, Any], batch: Any, row: int) -> Any:
     return parts if description["kind"] == "dict" else tuple(parts.values())
 
 
+def boxes_in(description: Mapping[str, Any], batch: Any) -> list[np.ndarray] | None:
+    """The batch's arrays in order, if the space is made of Boxes alone."""
+    if "parts" not in description:
+        return [batch] if description["kind"] == "box" else None
+    found = [boxes_in(part, batch[key]) for key, part in _parts(description)]
+    return [box for boxes in found for box in boxes or ()] if all(found) else None
+
+
 def masks_by_row(masks: Any, rows: int) -> list[Any]:
     """From one array, or from a tuple with an array for each part of the action."""
     if masks is None:
         return [None] * rows
     table = np.concatenate(masks, -1) if isinstance(masks, tuple) else np.asarray(masks)
-    if table.ndim < 2 or len(table) != rows:
+    if (table.ndim < 2 and table.dtype != object) or len(table) != rows:
         raise ValueError(f"expected an action mask for each of the {rows} observations, got {table.shape}")
     return list(table)

@@ -26,7 +26,7 @@ _EXTRAS = {
     _BULLET: "bullet",
     "ofenet_exp.envs.mujoco": "mujoco",
 }
-_ATARI, _DMC = "ALE/", "dm_control/"
+_ATARI, _DMC, ENVPOOL = "ALE/", "dm_control/", "envpool:"
 # The packages whose instances share nothing, and whose `reset` leaves no trace of earlier episodes
 _CLEAN = (
     *(f"gymnasium.envs.{name}" for name in ("classic_control", "mujoco", "toy_text")),
@@ -75,7 +75,7 @@ def _entry_point(env_id: str) -> str:
 
 @functools.cache
 def resets_completely(env_id: str) -> bool:
-    return env_id.startswith(_ATARI) or _entry_point(env_id).startswith(_CLEAN)
+    return env_id.startswith((_ATARI, ENVPOOL)) or _entry_point(env_id).startswith(_CLEAN)
 
 
 @functools.cache
@@ -155,6 +155,8 @@ def _lacks_bullet(env_id: str, error: Exception) -> bool:
 
 
 def _extra_for(env_id: str) -> str | None:
+    if env_id.startswith(ENVPOOL):
+        return "envpool"
     if env_id.startswith((_ATARI, _DMC)):
         return "atari" if env_id.startswith(_ATARI) else "dmc"
     entry_point = _entry_point(env_id.rpartition(":")[2])
@@ -167,8 +169,18 @@ def missing_extra(env_id: str, extra: str) -> MissingExtra:
 
 
 def make_env_or_explain(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False) -> gym.Env:
-    try:
+    if env_id.startswith(ENVPOOL):
+        raise UsageError(f"env.id={env_id}: EnvPool's tasks are batched. Add env.api=vector.")
+    with explaining_failure(env_id, kwargs):
         return make_env(env_id, kwargs, pass_limit_on)
+
+
+@contextlib.contextmanager
+def explaining_failure(env_id: str, kwargs: Mapping[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
     except (gym.error.DependencyNotInstalled, ImportError) as error:
         if extra := "bullet" if _lacks_bullet(env_id, error) else _extra_for(env_id):
             raise missing_extra(env_id, extra) from None

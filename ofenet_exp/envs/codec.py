@@ -2,15 +2,15 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from ofenet_exp.envs.batches import masks_by_row, observation_at, rows_in
+from ofenet_exp.envs.batches import boxes_in, masks_by_row, observation_at, rows_in
 from ofenet_exp.envs.observations import Description, Observations, describe_observations
-from ofenet_exp.errors import UsageError
+from ofenet_exp.errors import TaskFailed, UsageError
 from ofenet_exp.interfaces import Spaces
 
 # Such a bound is somebody's word for infinity, as float32's maximum often is.
@@ -108,6 +108,23 @@ class Codec:
             return None
         return [(observation_at(space, batch, n), mask) for n, mask in enumerate(masks_by_row(masks, count))]
 
+    def flatten_rows(
+        self, batch: Any, previous: Sequence[np.ndarray | None] | None, masks: Any
+    ) -> np.ndarray:
+        """As `flatten` for each row, and for Boxes all at once."""
+        if not (self.frames or self.spaces.masked) and (
+            boxes := boxes_in(self.description["observation"], batch)
+        ):
+            flat = np.concatenate([box.reshape(len(box), -1) for box in boxes], 1, dtype=np.float32)
+            if flat.shape[1] == self._observations.size:
+                return flat
+        if (rows := self.rows_of(batch, masks if self.spaces.masked else None)) is None:
+            raise TaskFailed("the task's observations do not have the shape of its single_observation_space")
+        earlier = previous or [None] * len(rows)
+        return np.array(
+            [self.flatten(own, before, mask) for (own, mask), before in zip(rows, earlier, strict=True)]
+        )
+
     def _allowed(self, mask: Any) -> np.ndarray:
         """Where nothing is allowed, as often at an episode's end, everything is."""
         size = self.spaces.action_size
@@ -132,8 +149,17 @@ class Codec:
             return (own["start"] + action).reshape(own["shape"]).astype(own["dtype"])
         if self.spaces.discrete:
             return own["start"] + int(action.item())
-        scaled = self._middle + self._reach * action.reshape(self._low.shape)
-        return np.minimum(np.maximum(scaled, self._low), self._high).astype(own["dtype"])
+        return self._scaled(action.reshape(self._low.shape))
+
+    def rows_to_env_units(self, actions: np.ndarray) -> np.ndarray:
+        own = self._action
+        if not self.spaces.discrete:
+            return self._scaled(actions.reshape(-1, *self._low.shape))
+        return (own["start"] + actions).reshape(-1, *own.get("shape", ())).astype(own.get("dtype", np.int64))
+
+    def _scaled(self, action: np.ndarray) -> np.ndarray:
+        scaled = self._middle + self._reach * action
+        return np.minimum(np.maximum(scaled, self._low), self._high).astype(self._action["dtype"])
 
     def clipped_to(self, space: spaces.Box) -> "Codec":
         """With the same scale, for a task whose continuous actions have other bounds."""

@@ -86,6 +86,9 @@ class Episode:
 class TrainingEnvs:
     """Several environments in step, each starting its next episode by itself."""
 
+    resets_late = False
+    is_real = np.ones(1, bool)  # no row is ever a reset
+
     def __init__(self, envs: Sequence[Instance], codec: Codec, seed: int) -> None:
         self._envs, self._codec, self._seed = envs, codec, seed
         self._numbers = [0] * len(envs)

@@ -9,6 +9,7 @@ import gymnasium as gym
 from ofenet_exp.envs.build import carries_state_over, resets_completely
 from ofenet_exp.envs.limits import Relimited, layers
 from ofenet_exp.envs.task import Task
+from ofenet_exp.envs.vector import batched_within
 from ofenet_exp.envs.wrappers import keeping_statistics, reset_result
 
 
@@ -20,6 +21,7 @@ class Facts(NamedTuple):
     render_fps: float | None
     keeping_statistics: list[str]  # the names of such wrappers
     is_relimited: bool
+    resets_late: bool  # whether it is batched, and a row's reset takes a step
 
 
 def _seed_spaces(env: gym.Env, seed: int) -> None:
@@ -49,7 +51,9 @@ class Instance:
         rendering = list(env.metadata.get("render_modes", ())), env.metadata.get("render_fps")
         relimited = any(isinstance(layer, Relimited) for layer in layers(env))
         spaces = env.observation_space, env.action_space
-        return Facts(*spaces, limit, *rendering, keeping_statistics(env), relimited)
+        batched = batched_within(env)
+        keeping = keeping_statistics(batched.simulator if batched else env)
+        return Facts(*spaces, limit, *rendering, keeping, relimited, bool(batched and batched.resets_late))
 
     def reset(self, seed: int) -> tuple[Any, Any]:
         if carries_state_over(self.task.id):

@@ -13,7 +13,9 @@ from ofenet_exp.envs.limits import parameters_of
 from ofenet_exp.errors import UsageError, described
 
 Wrapper = str | Mapping[str, Any]
-_HARMLESS = re.compile(r"gymnasium\.(wrappers|spaces)\.[A-Z]\w+|numpy\.(array|asarray|float32|float64)")
+_HARMLESS = re.compile(
+    r"gymnasium\.(wrappers(\.vector)?|spaces)\.[A-Z]\w+|numpy\.(array|asarray|float32|float64)"
+)
 
 
 def foreign_targets(value: Any, is_entry: bool = True) -> Iterator[str]:
@@ -52,9 +54,11 @@ def _with_arrays(wrapper: Any, options: dict[str, Any]) -> dict[str, Any]:
 def wrap(env: Any, entry: Wrapper, key: str, kind: type = gym.Env) -> Any:
     """`key` is the setting that lists the entry."""
     options = {"_target_": entry} if isinstance(entry, str) else dict(entry)
-    name = options.pop("_target_")
+    name, is_batched = options.pop("_target_"), kind is gym.vector.VectorEnv
     try:
         wrapper = pkgutil.resolve_name(name)
+        if is_batched and isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
+            raise TypeError("a batched simulator takes a VectorWrapper, as in gymnasium.wrappers.vector")
         built = _built({key: value for key, value in options.items() if key != "_partial_"})
         wrapped = wrapper(env, *built.pop("_args_", ()), **_with_arrays(wrapper, built))
     except Exception as error:
@@ -63,5 +67,6 @@ def wrap(env: Any, entry: Wrapper, key: str, kind: type = gym.Env) -> Any:
             "{_target_: module.Class, KEY: VALUE} for a wrapper that takes arguments."
         ) from error
     if not isinstance(wrapped, kind):
-        raise UsageError(f"{key}: {name} gave no environment. Make it a gymnasium.Wrapper.")
+        base = "gymnasium.vector.VectorWrapper" if is_batched else "gymnasium.Wrapper"
+        raise UsageError(f"{key}: {name} gave no environment. Make it a {base}.")
     return wrapped

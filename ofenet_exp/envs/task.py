@@ -1,16 +1,20 @@
 """A task's settings, and building it with its wrappers."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import gymnasium as gym
 
-from ofenet_exp.envs.build import is_known, make_env_or_explain
+from ofenet_exp.envs.build import ENVPOOL, is_known, make_env_or_explain
 from ofenet_exp.envs.limits import LIMIT, Relimited, lengthened
 from ofenet_exp.envs.named_wrappers import Wrapper, foreign_targets, wrap
 from ofenet_exp.envs.parallel import PETTINGZOO, is_mpe, joint_env, make_parallel_env
+from ofenet_exp.envs.vector import VECTOR, Batched, OneRow
+from ofenet_exp.envs.vector_build import make_simulator
 from ofenet_exp.envs.wrappers import ActionRepeat, LastingSuccess, WithMask
+from ofenet_exp.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Task:
     train_wrappers: Sequence[Wrapper] = ()
     success: str = "last"
     replace_limit: bool = False
+    rows: int | None = None  # of a batched simulator. Without it, one row stands as an ordinary task.
 
     @classmethod
     def of(cls, env: Mapping[str, Any], evaluation: bool = False) -> Self:
@@ -55,7 +60,7 @@ class Task:
         """The one that its id would import, unless that is a simulator of ours."""
         if self.api == PETTINGZOO:
             return "" if is_mpe(self.id) else self.id
-        return self.id.rpartition(":")[0]
+        return "" if self.id.startswith(ENVPOOL) else self.id.rpartition(":")[0]
 
     @property
     def needs_own_process(self) -> bool:
@@ -85,12 +90,27 @@ class Task:
             parallel = self._wrapped(parallel, object)
             team = joint_env(self.id, parallel, self.kwargs, self.action_repeat, self.action_masks)
             return self._judged(Relimited(team) if passed else team)
+        if self.api == VECTOR:
+            return self._make_batched()
         env = make_env_or_explain(self.id, self.kwargs, passes_limit_on)
         if self.replace_limit and self.asked_limit:
             env = lengthened(env, self.limit_in_kwargs or self.asked_limit * self.action_repeat)
         env = ActionRepeat(self._judged(env), self.action_repeat) if self.action_repeat > 1 else env
         env = self._judged(self._wrapped(env, gym.Env))
         return WithMask(env) if self.action_masks else env
+
+    def _make_batched(self) -> gym.Env:
+        if self.action_repeat > 1:
+            raise UsageError(
+                "env.action_repeat: a batched simulator's rows cannot wait for each other. Give its own "
+                "argument for the repeat in env.kwargs."
+            )
+        simulator = make_simulator(self.id, self.kwargs, self.rows or 1)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(simulator.close)
+            batched = Batched(self.id, self._wrapped(simulator, gym.vector.VectorEnv), self.rows or 1)
+            on_failure.pop_all()
+        return batched if self.rows else self._judged(OneRow(batched))
 
     def _wrapped(self, env: Any, kind: type) -> Any:
         for key in ("wrappers", "train_wrappers"):

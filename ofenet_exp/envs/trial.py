@@ -26,6 +26,8 @@ _APIS = {
     "observation_space.",
     "pettingzoo": "A ParallelEnv's reset(seed=None, options=None) returns (observations, infos), and its "
     "step(actions) returns (observations, rewards, terminations, truncations, infos), each a dict by agent.",
+    "vector": "A VectorEnv's reset(*, seed=None, options=None) returns (observations, info), and its "
+    "step(actions) returns (observations, rewards, terminations, truncations, info), with a row for each.",
 }
 _NO_STATISTICS = (
     "keeps statistics from one episode to the next, which evaluation, a resume and a saved policy would "
@@ -41,6 +43,7 @@ class Trial(NamedTuple):
     is_relimited: bool
     readings: Readings
     observation_space: Any
+    resets_late: bool
 
 
 class _Spy:
@@ -77,7 +80,8 @@ def try_task(task: Task, frames: int | None, channels: str | None = None) -> Tri
         raise UsageError(f"{keys}: one of them {_NO_STATISTICS}")
     codec = _codec(task, facts, frames, masked, channels)
     seen = getattr(facts.observation_space, "observations", facts.observation_space)  # of each agent
-    return Trial(codec, _wide_actions(task, facts.action_space), facts.is_relimited, readings, seen)
+    notes = _wide_actions(task, facts.action_space)
+    return Trial(codec, notes, facts.is_relimited, readings, seen, facts.resets_late)
 
 
 def _readings(task: Task, spy: _Spy, codec: Codec) -> Readings:

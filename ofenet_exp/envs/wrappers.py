@@ -76,10 +76,10 @@ def reset_result(result: Any) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def keeping_statistics(env: gym.Env) -> list[str]:
+def keeping_statistics(env: gym.Env | gym.vector.VectorEnv) -> list[str]:
     """The wrappers that hold a running mean and variance, as Gymnasium's two normalisers do."""
     found = []
-    while isinstance(env, gym.Wrapper):
+    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         parts = [part for part in vars(env).values() if not isinstance(part, np.ndarray | np.generic)]
         if any(all(hasattr(part, name) for name in ("mean", "var", "update")) for part in parts):
             found.append(type(env).__name__)

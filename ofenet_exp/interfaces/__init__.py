@@ -244,6 +244,8 @@ class Agent(_Configurable):
     several_agents = False  # whether it learns PettingZoo's tasks, and not Gymnasium's
     for_several_agents = ""  # the class that stands in for this one there. A subclass does not inherit it.
     steps_between_resets: int | None = None  # after so many, the loop renews its networks and optimisers
+    # Whether `observe` may get the transitions of earlier calls of `act`. With None, the loop watches `act`.
+    may_observe_late: bool | None = None
     # For estimates of time: the steps from one bout of learning to the next, and what `diagnose` plays.
     steps_per_cycle = 1
     diagnosis_episodes = 0

@@ -1,6 +1,7 @@
 """A run's instances of its task: those that it trains on, and the one that it is evaluated on."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
+from ofenet_exp.envs.vector import VECTOR
+from ofenet_exp.envs.vector_episodes import VectorEpisodes
 from ofenet_exp.errors import UsageError
 from ofenet_exp.training.evaluation import Evaluator
 
@@ -27,7 +30,9 @@ class Environments:
         task, self._warn = Task.of(env), warn
         self._in_turns = task.isolation == "turns"
         building = derive_seed(seed, Stream.BUILDING)
-        instances = [instance_of(task, building) for _ in range(env["num_envs"])]
+        if task.api == VECTOR:
+            task = dataclasses.replace(task, rows=env["num_envs"])
+        instances = [instance_of(task, building) for _ in range(1 if task.rows else env["num_envs"])]
         evaluation = instance_of(Task.of(env, evaluation=True), building)
         with contextlib.ExitStack() as cleanup:
             for instance in (*instances, evaluation):
@@ -45,7 +50,11 @@ class Environments:
                 instances[0].close()
             self.evaluator = Evaluator(evaluation, self.codec, seed, on_evaluation_step)
             (evaluation.close if self._in_turns else evaluation.forget)()
-            self.training = TrainingEnvs(instances, self.codec, seed)
+            self.training: TrainingEnvs | VectorEpisodes = (
+                VectorEpisodes(instances[0], self.codec, seed)
+                if task.rows
+                else TrainingEnvs(instances, self.codec, seed)
+            )
             self.close = cleanup.pop_all().close
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The one training loop. Each call of `advance` does one small piece, and any gap is a place to stop."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -27,6 +28,7 @@ from ofenet_exp.training.evaluation import Evaluator, scores
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
 from ofenet_exp.training.pretrained import load_pretrained
+from ofenet_exp.training.reset_rows import ResetRows
 from ofenet_exp.training.resets import reset_networks
 from ofenet_exp.training.saved_policy import SavedPolicy, policy_of
 from ofenet_exp.training.state import agent_state, load_agent_state
@@ -88,6 +90,9 @@ class Trainer:
             self.agent, self._backend, self._graphs = build_agent(blueprint, config["backend"], warn)
             self._own_agent = not blueprint.agent.is_built_in
             self._plain = PlainState(self.agent)
+            self._reset_rows = (
+                ResetRows(self.agent, self._codec, self.num_envs) if self.envs.resets_late else None
+            )
             self.evaluated_policy = policy_of(self.agent.policy, config, self._codec)
             on_failure.pop_all()
 
@@ -138,15 +143,22 @@ class Trainer:
         if every and has_learned and crossed(every, counters.step - self.num_envs, counters.step):
             reset_networks(self.agent, self._blueprint)
         counters.step += self.num_envs
-        transition, returns = self.envs.step(actions)
-        for metrics in self._updates(transition, learning):
-            for name, value in finite_values(metrics).items():
-                total, count = counters.totals.get(name, (0.0, 0))
-                counters.totals[name] = [total + value, count + 1]
+        returns = self._step_and_learn(actions, learning)
+        while self._reset_rows and not self._reset_rows.count_a_step():
+            returns += self._step_and_learn(self._actions(learning), learning)
         rows = [{"train/return": total_reward} for total_reward in returns]
         if crossed(self._train["log_every"], counters.logged_at, counters.step):
             rows += self._mean_losses()
         return rows
+
+    def _step_and_learn(self, actions: np.ndarray, learning: bool) -> list[float]:
+        """Gives the returns of the episodes that ended."""
+        transition, returns = self.envs.step(actions)
+        for metrics in filter(None, self._updates(transition, learning)):
+            for name, value in finite_values(metrics).items():
+                total, count = self.counters.totals.get(name, (0.0, 0))
+                self.counters.totals[name] = [total + value, count + 1]
+        return returns
 
     def _actions(self, learning: bool) -> np.ndarray:
         obs, chosen, self._chosen = self.envs.obs, self._chosen, None
@@ -155,10 +167,15 @@ class Trainer:
         # An episode that could not be replayed has begun anew since.
         actions = np.asarray(chosen["actions"]) if chosen and np.array_equal(chosen["obs"], obs) else None
         if self._own_agent:
-            return checked_actions(self.agent, obs, self._codec, self._warn, actions)
+            act = functools.partial(checked_actions, self.agent, obs, self._codec, self._warn, actions)
+            return self._reset_rows.watching(act) if self._reset_rows else act()
         return self.agent.act(obs) if actions is None else actions
 
     def _updates(self, transition: Transition, learning: bool) -> Iterable[Metrics]:
+        if reset_rows := self._reset_rows:
+            if (whole := reset_rows.regroup(transition, self.envs.is_real)) is None:
+                return [self.agent.update()] if learning and reset_rows.learns_without_observing else []
+            transition = whole
         if learning and self._graphs and (result := self._graphs.step(transition, obs := self.envs.obs)):
             self._chosen = {"obs": obs, "actions": np.asarray(result.actions)}
             return result.updates
@@ -243,6 +260,7 @@ class Trainer:
             "envs": self.envs.state_dict(),
             "random_actions": self._random_actions.bit_generator.state,
             "generators": self._generators.state_dict(),
+            **({"reset_rows": self._reset_rows.state_dict()} if self._reset_rows else {}),
             **({"chosen": self._chosen} if self._chosen else {}),
         }
 
@@ -257,6 +275,8 @@ class Trainer:
         self.counters, self._chosen = Counters(**state["counters"]), state.get("chosen")
         load_agent_state(self.agent, state["agent"])
         self._plain.apply(state.get("plain"), self._device)
+        if self._reset_rows:
+            self._reset_rows.load_state_dict(state["reset_rows"])
         if not self.envs.replay(state["envs"]):
             self._warn(
                 f"The environment could not be replayed to step {self.counters.step}, so a new episode began "

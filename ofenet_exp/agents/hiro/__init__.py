@@ -41,6 +41,7 @@ class HIRO(PlannedAsHIRO):
     """A subgoal g is kept as its target p(s) + g, so g′ = p(s) + g − p(s′) holds by construction."""
 
     policy: HierarchicalPolicy
+    may_observe_late = False
 
     def __init__(
         self,

@@ -69,7 +69,8 @@ class Samples(NamedTuple):
 class OnPolicy(Agent):
     policy: StochasticPolicy
     running_return: Tensor
-    discrete_actions = multi_discrete_actions = True
+    discrete_actions = multi_discrete_actions = may_observe_late = True
+    _real_rows: slice | Tensor = slice(None)  # while it learns: the rollout's rows that are no resets
 
     def __init__(
         self,
@@ -148,8 +149,14 @@ class OnPolicy(Agent):
         self.steps.count += len(transition.reward)
         if self.buffer is not None:
             self.buffer.add(transition)
+        self.add_to_rollout(transition)
+
+    def add_to_rollout(self, played: Transition, is_real: np.ndarray | None = None) -> None:
+        """Once for each `act`. The loop calls it first where `observe` may come late."""
         if self._drawn is not None:
-            self.rollout.add(with_clipped_reward(transition, self.reward_clip)._replace(action=self._drawn))
+            self.rollout.add(
+                with_clipped_reward(played, self.reward_clip)._replace(action=self._drawn), is_real
+            )
             self._drawn = None
 
     def update_extractor(self) -> Metrics:
@@ -162,8 +169,12 @@ class OnPolicy(Agent):
     def update(self) -> Metrics:
         if not self.rollout.full:
             return {}
+        if (is_real := self.rollout.is_real) is not None:
+            self._real_rows = torch.as_tensor(np.flatnonzero(is_real), device=self.device)
         samples, z, metrics = self.appraise(self.rollout.drain())
-        return {**metrics, **self._update_policy_and_features(samples, z)}
+        metrics = {**metrics, **self._update_policy_and_features(samples, z)}
+        vars(self).pop("_real_rows", None)
+        return metrics
 
     def _update_policy_and_features(self, samples: Samples, z: Tensor) -> Metrics:
         """Whatever changes the features waits until the policy has learned, so its ratio starts at 1."""
@@ -198,18 +209,21 @@ class OnPolicy(Agent):
         features, next_features = self.policy.features(z, obs), self.policy.features(next_z, next_obs)
         reward = self.reward_scale * reward
         if self.curiosity:
-            surprise, loss = self.curiosity.surprise_then_learn(features, action, next_features)
-            reward = reward + self.icm_bonus * surprise
+            real = (part[self._real_rows] for part in (features, action, next_features))
+            surprise, loss = self.curiosity.surprise_then_learn(*real)
+            reward[self._real_rows] += self.icm_bonus * surprise
             metrics = {"icm/bonus": self.icm_bonus * surprise.mean(), "loss/icm": loss}
         with torch.no_grad():
             reward, value = self._normalized_reward(reward, first), self._state_values(features)
             # Only a true termination has no value after it: a time limit and the rollout's end bootstrap.
             errors = reward + self.gamma * ~terminated * self._state_values(next_features) - value
             by_time, ended = errors.view(steps.reward.shape).cpu().numpy(), steps.terminated | steps.truncated
+            ended[:-1] |= steps.first[1:]  # a resume may have begun a new episode
             sums = advantages(by_time, ended, self.gamma * self.gae_lambda)
             advantage = torch.as_tensor(sums, device=self.device).flatten()
             log_prob = self._log_prob_as_drawn(features, action)
-        return Samples(obs, features, action, log_prob, advantage, value + advantage), z, metrics
+        columns = obs, features, action, log_prob, advantage, value + advantage
+        return Samples(*(column[self._real_rows] for column in columns)), z[self._real_rows], metrics
 
     def _encode(self, obs: Tensor) -> Tensor:
         return encode_in_parts(self.extractor, obs)
@@ -231,7 +245,7 @@ class OnPolicy(Agent):
             returns[t] += carried[t] * running
             running = returns[t]
         self.running_return.copy_(torch.from_numpy(running))
-        self.return_scale.update(torch.as_tensor(returns, device=self.device).view(-1, 1))
+        self.return_scale.update(torch.as_tensor(returns, device=self.device).view(-1, 1)[self._real_rows])
         return self.return_scale.scale(reward)
 
     def value_loss(self, samples: Samples) -> Tensor:
