@@ -17,7 +17,10 @@ class Clocks(VectorEnv):
     `tensors` it is like ManiSkill: torch in and out, and a whole batch as `final_observation`.
     """
 
-    def __init__(self, num_envs, mode="NextStep", declared="same", tensors=False, gives_last=True, **_):
+    def __init__(
+        self, num_envs, mode="NextStep", declared="same", tensors=False, gives_last=True, wins_at=0, **_
+    ):
+        self._wins_at = wins_at  # the step that succeeds, unless that is the last
         self.num_envs, self._late, self._tensors, self._gives_last = (
             num_envs,
             mode == "NextStep",
@@ -49,12 +52,15 @@ class Clocks(VectorEnv):
         shown[:, 3] = np.asarray(actions)[:, 0]
         self._begin(self._over)
         ended = shown[:, 2] == 2 + 3 * shown[:, 0]
-        flags, info = (ended & (shown[:, 1] % 2 == 0), ended & (shown[:, 1] % 2 == 1)), {"success": ended}
+        flags, info = (
+            (ended & (shown[:, 1] % 2 == 0), ended & (shown[:, 1] % 2 == 1)),
+            {"success": shown[:, 2] == self._wins_at if self._wins_at else ended},
+        )
         if self._late:
             self._over = ended
         elif ended.any():
             last = {"final_observation": self._given(shown.copy())} if self._gives_last else {}
-            info = {"success": np.zeros_like(ended), "final_info": info, **last}
+            info = {"success": info["success"] & ~ended, "final_info": info, **last}
             self._begin(ended)
         return *map(self._given, (shown, real.astype(np.float32), *flags)), info
 

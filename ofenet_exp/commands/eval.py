@@ -25,7 +25,8 @@ from ofenet_exp.runs.code_versions import Code
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.text import counted, printable
 from ofenet_exp.training import video
-from ofenet_exp.training.evaluation import Evaluator, scores
+from ofenet_exp.training.batched_evaluation import evaluator_of, with_a_row_for_each
+from ofenet_exp.training.evaluation import scores
 from ofenet_exp.training.saved_policy import SavedPolicy, load_policy
 from ofenet_exp.training.session import use_threads
 
@@ -119,6 +120,7 @@ def run(args: argparse.Namespace) -> int:
     policy = load_policy(args.path, args.allow)
     task = _task(policy, args.path, args.allow)
     task = _changed(task, args.words, policy.codec) if args.words else task
+    task = with_a_row_for_each(task, policy.description["eval_episodes"])
     building = derive_seed(policy.description["seed"], Stream.BUILDING)
     seed = policy.description["seed"] if args.seed is None else args.seed
     count = args.episodes or policy.description["eval_episodes"]
@@ -129,7 +131,7 @@ def run(args: argparse.Namespace) -> int:
         else instance_of(task, building)
     )
     with contextlib.closing(env):
-        evaluator = Evaluator(env, _codec_on(env, policy.codec, args.words), seed, lambda: None)
+        evaluator = evaluator_of(env, _codec_on(env, policy.codec, args.words), seed, lambda: None)
         episodes = []
         evaluator.shares_instance = policy.description.get("shares_instance", False)
         try:

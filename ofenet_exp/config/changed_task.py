@@ -21,7 +21,8 @@ _KEYS = ("id", "kwargs", "wrappers", "action_repeat", "success")
 def changed_task(task: Task, words: Sequence[str]) -> Task:
     """`task` is the one of the evaluations, so a word also wins over the run's `env.eval_kwargs`."""
     problems: list[str] = []
-    env = copy.deepcopy({key: getattr(task, key) for key in _KEYS} | {"wrappers": list(task.wrappers)})
+    env: dotted_keys.Tree = copy.deepcopy({key: getattr(task, key) for key in _KEYS})
+    env["wrappers"] = list(env["wrappers"])
     for axis in parse(words, Composer(ConfigSource()), problems).values():
         try:
             _apply(axis, env)

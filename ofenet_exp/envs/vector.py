@@ -1,4 +1,4 @@
-"""A batched simulator as a Gymnasium environment: with all its rows for training, or with one row."""
+"""A batched simulator as a Gymnasium environment: with all its rows, or with one."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ofenet_exp.envs.limits import LIMIT
 from ofenet_exp.envs.parallel import mask_of
-from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result
+from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result, success_in
 from ofenet_exp.errors import TaskFailed, UsageError
 
 VECTOR = "vector"
@@ -78,12 +78,10 @@ class Batched(gym.Env):
             spec.kwargs.get(LIMIT, getattr(simulator.unwrapped, "time_limit", None)) or spec.max_episode_steps
         )
         self.spec = gym.envs.registration.EnvSpec("Batched", max_episode_steps=limit)
-        self.latest_info: Mapping[str, Any] = {}  # of the step that was taken, not of a reset within it
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Sight, dict[str, Any]]:
         observations, info = reset_result(self.simulator.reset(seed=seed))
         _leafwise(self._note_device, observations)
-        self.latest_info = info or {}
         return self._sight(observations, info), {}
 
     def _note_device(self, part: Any) -> None:
@@ -96,16 +94,29 @@ class Batched(gym.Env):
 
             actions = torch.as_tensor(actions, device=self._device)
         observations, reward, terminated, truncated, info = self.simulator.step(actions)
-        self.latest_info = info = info or {}
+        info = info or {}
         reward = self._column("reward", reward, float)
         terminated, truncated = (self._column("flag", flags, bool) for flags in (terminated, truncated))
         sight, ended = self._sight(observations, info), terminated | truncated
-        outcome = Outcome(sight, None)
+        outcome, successes = Outcome(sight, None), self._successes(info)
         if ended.any():
             last = next((info[key] for key in _LAST_OBSERVATION if info.get(key) is not None), None)
             self._check_mode(gives_last=last is not None)
-            outcome = outcome if self.resets_late else Outcome(self._reached(sight, last, ended), sight)
-        return outcome, reward, terminated, truncated, {}
+            if not self.resets_late:
+                final = info.get("final_info")
+                outcome = Outcome(self._reached(sight, last, final, ended), sight)
+                if (at_the_end := self._successes(final)) is not None:
+                    successes = np.where(ended, at_the_end, False if successes is None else successes)
+        return outcome, reward, terminated, truncated, {} if successes is None else {SUCCESS[0]: successes}
+
+    def _successes(self, info: Any) -> np.ndarray | None:
+        """For each row, or None if the info does not say."""
+        if _is_by_row(info):
+            each = list(map(success_in, info))
+            return None if set(each) == {None} else np.array(list(map(bool, each)))
+        given = (_array(info[key]) for key in SUCCESS if key in (info or ()))
+        by_row = [own.reshape(self._rows, -1) for own in given if own.shape[:1] == (self._rows,)]
+        return np.any([np.nan_to_num(own.astype(float)).all(1) for own in by_row], 0) if by_row else None
 
     def _column(self, name: str, values: Any, kind: type) -> np.ndarray:
         if (column := _array(values)).size != self._rows:
@@ -132,7 +143,7 @@ class Batched(gym.Env):
                 "observation is unknown. Make the simulator give it"
             )
 
-    def _reached(self, present: Sight, last: Any, ended: np.ndarray) -> Sight:
+    def _reached(self, present: Sight, last: Any, final: Any, ended: np.ndarray) -> Sight:
         """`last` is a whole batch, or as Gymnasium has it, an observation for each row that ended."""
         observations = copy.deepcopy(present.observations)
         if _is_by_row(last):
@@ -143,10 +154,13 @@ class Batched(gym.Env):
         else:
             whole = self._sight(last, None).observations
             _leafwise(lambda own, part: own.__setitem__(ended, part[ended]), observations, whole)
-        final = self.latest_info.get("final_info")
-        self.latest_info = (final[0] if _is_by_row(final) else final) or self.latest_info
         masks = mask_of(observations, final)
         return Sight(observations, _leafwise(_array, masks))
+
+    def render(self) -> Any:
+        """The first row."""
+        frames: Any = self.simulator.render()
+        return _array(frames[0])
 
     def close(self) -> None:
         self.simulator.close()
@@ -157,29 +171,26 @@ def _is_by_row(value: Any) -> bool:
 
 
 class OneRow(gym.Env):
-    """For evaluation and for the checks, which reset it for each episode."""
+    """For whatever plays one episode at a time, as the checks before a launch do."""
 
     def __init__(self, batched: Batched) -> None:
         self.batched, self.metadata, self.spec = batched, batched.metadata, batched.spec
         self.observation_space, self.action_space = batched.observation_space, batched.action_space
 
     def _only_row(self, sight: Sight) -> tuple[Any, dict[str, Any]]:
-        latest = self.batched.latest_info
-        info = {key: _array(latest[key]) for key in SUCCESS if latest.get(key) is not None}
-        observation, info[MASK] = (_leafwise(lambda rows: rows[0], part) for part in sight)
-        return observation, info
+        observation, mask = (_leafwise(lambda rows: rows[0], part) for part in sight)
+        return observation, {MASK: mask}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return self._only_row(self.batched.reset(seed=seed)[0])
 
     def step(self, action: Any) -> Any:
-        outcome, reward, terminated, truncated, _ = self.batched.step(np.asarray(action)[None])
+        outcome, reward, terminated, truncated, successes = self.batched.step(np.asarray(action)[None])
         observation, info = self._only_row(outcome.reached)
-        return observation, reward[0], terminated[0], truncated[0], info
+        return observation, reward[0], terminated[0], truncated[0], info | successes
 
     def render(self) -> Any:
-        frames: Any = self.batched.simulator.render()
-        return _array(frames[0])
+        return self.batched.render()
 
     def close(self) -> None:
         self.batched.close()

@@ -1,4 +1,4 @@
-"""The training episodes of a batched simulator, which begins each row's next episode by itself."""
+"""The episodes of a batched simulator, which begins each row's next episode by itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,12 +9,16 @@ from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.vector import Sight
+from ofenet_exp.envs.wrappers import SUCCESS
 from ofenet_exp.errors import Diverged
 from ofenet_exp.interfaces import Transition
 
 
 class VectorEpisodes:
     """Stands where `TrainingEnvs` would. After a step, `is_real` is false for the rows that only reset."""
+
+    rewards: np.ndarray  # of the latest step, in float64
+    successes: np.ndarray | None
 
     def __init__(self, env: Instance, codec: Codec, seed: int) -> None:
         self._env, self._codec, self._seed = env, codec, seed
@@ -43,7 +47,7 @@ class VectorEpisodes:
         if not np.isfinite(actions).all():
             raise Diverged("action")
         in_units, self._has_stepped = self._codec.rows_to_env_units(actions), True
-        outcome, reward, terminated, truncated, _ = self._env.step(in_units)
+        outcome, reward, terminated, truncated, info = self._env.step(in_units)
         real = self.is_real = ~self._resetting
         reward, terminated, truncated = np.where(real, reward, 0.0), terminated & real, truncated & real
         if not np.isfinite(rounded := reward.astype(np.float32)).all():
@@ -57,6 +61,7 @@ class VectorEpisodes:
         transition = Transition(
             self.obs, actions.copy(), rounded, reached, terminated, truncated, self._first
         )
+        self.rewards, self.successes = reward, info.get(SUCCESS[0])
         self._returns += reward
         returns, self._returns[ended] = self._returns[ended].tolist(), 0.0
         self.obs, self._first = present, ended | ~real

@@ -12,6 +12,7 @@ from ofenet_exp.envs.team_codec import codec_of
 from ofenet_exp.envs.vector import VECTOR
 from ofenet_exp.envs.vector_episodes import VectorEpisodes
 from ofenet_exp.errors import UsageError
+from ofenet_exp.training.batched_evaluation import evaluator_of, with_a_row_for_each
 from ofenet_exp.training.evaluation import Evaluator
 
 
@@ -24,6 +25,7 @@ class Environments:
         frames: int | None,
         channels: str | None,
         seed: int,
+        eval_episodes: int,
         warn: Callable[[str], None],
         on_evaluation_step: Callable[[], None],
     ) -> None:
@@ -33,7 +35,7 @@ class Environments:
         if task.api == VECTOR:
             task = dataclasses.replace(task, rows=env["num_envs"])
         instances = [instance_of(task, building) for _ in range(1 if task.rows else env["num_envs"])]
-        evaluation = instance_of(Task.of(env, evaluation=True), building)
+        evaluation = instance_of(with_a_row_for_each(Task.of(env, evaluation=True), eval_episodes), building)
         with contextlib.ExitStack() as cleanup:
             for instance in (*instances, evaluation):
                 cleanup.callback(instance.close)
@@ -48,7 +50,7 @@ class Environments:
                     self._in_turns = True
             if self._in_turns:
                 instances[0].close()
-            self.evaluator = Evaluator(evaluation, self.codec, seed, on_evaluation_step)
+            self.evaluator = evaluator_of(evaluation, self.codec, seed, on_evaluation_step)
             (evaluation.close if self._in_turns else evaluation.forget)()
             self.training: TrainingEnvs | VectorEpisodes = (
                 VectorEpisodes(instances[0], self.codec, seed)

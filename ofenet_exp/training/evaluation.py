@@ -95,7 +95,9 @@ class Evaluator:
         if len(task.all_wrappers) > len(task.wrapper_limits) and skips > 1 and -(-asked // skips) == length:
             return None  # a wrapper skips frames, which the limit counts
         generator = np.random.default_rng(0)
-        (other,) = self.played(lambda obs: self._codec.random_action(generator, obs[0])[None], 1)
+        (other,) = self.played(
+            lambda obs: np.array([self._codec.random_action(generator, o) for o in obs]), 1
+        )
         if not other.was_truncated or len(other.actions) != length:
             return None
         return (

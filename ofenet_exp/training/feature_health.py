@@ -41,10 +41,11 @@ class FeatureProbe:
         self._states: dict[int, np.ndarray] = {}
 
     def act(self, obs: np.ndarray) -> np.ndarray:
-        place = self._met if self._met < self._most else self._random.randrange(self._met + 1)
-        if place < self._most:
-            self._states[place] = obs
-        self._met += 1
+        for row in range(len(obs)):
+            place = self._met if self._met < self._most else self._random.randrange(self._met + 1)
+            if place < self._most:
+                self._states[place] = obs[row : row + 1]
+            self._met += 1
         return self._policy.act(obs)
 
     def measure(self, warn: Callable[[str], None]) -> dict[str, float]:

@@ -134,7 +134,8 @@ def _arguments(seat: Seat, feed: Mapping[str, np.ndarray]) -> tuple[Any, Any]:
 
 def _share_of_other_actions(session: Any, whole: WholePolicy, policy: SavedPolicy) -> float:
     """On made-up observations, in a batch of another size than the traced one."""
-    generator, state, differing = np.random.default_rng(1), {}, []
+    generator, differing = np.random.default_rng(1), []
+    state: dict[str, np.ndarray] = {}
     policy.reset()
     for _ in range(_TRIED_STEPS):
         feed = {given.name: _drawn(given, _TRIED_ROWS, generator) for given in whole.inputs} | state
@@ -142,7 +143,7 @@ def _share_of_other_actions(session: Any, whole: WholePolicy, policy: SavedPolic
         state = {STATE: results[NEXT_STATE]} if whole.remembers else {}
         given = {seat.agent: _arguments(seat, feed) for seat in whole.seats}
         if None in given:
-            expected = {None: policy(*given[None])}
+            expected: Any = {None: policy(*given[None])}
         else:
             expected = policy(*({agent: both[n] for agent, both in given.items()} for n in range(2)))
         for seat in whole.seats:

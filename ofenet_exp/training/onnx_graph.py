@@ -122,7 +122,8 @@ class WholePolicy(nn.Module):
 
     def __init__(self, policy: SavedPolicy) -> None:
         super().__init__()
-        self.network: Any = policy.network
+        network: Any = policy.network
+        self.network: Any = network
         self.codec, self.draws = policy.codec, policy.description.get("eval_actions") == "sampled"
         self._is_hierarchical = type(self.network) is HierarchicalPolicy
         if inspect.ismethod(getattr(self.network, "reset", None)) and not self._is_hierarchical:
@@ -136,7 +137,7 @@ class WholePolicy(nn.Module):
             for group in self._groups
             for number in group["agents"]
         ] or [Seat(self.codec)]
-        subgoal = 1 + len(self.network.space.coordinates) if self._is_hierarchical else 0
+        subgoal = 1 + len(network.space.coordinates) if self._is_hierarchical else 0
         self._state_sizes = [1, *(seat.remembered for seat in self.seats), subgoal]
         self.remembers = sum(self._state_sizes) > 1
         self.inputs = [given for seat in self.seats for given in seat.inputs]

@@ -134,16 +134,17 @@ class SavedPolicy:
             raise ValueError("the batch holds no observation")
         if not self._network_remembers and (self.codec.frames or 1) == 1:
             return self.act(np.array([self._flatten(*row) for row in rows]))
-        self._players = self._players or [self._new_player() for _ in rows]
-        if len(self._players) != len(rows):
+        players = self._players_of(len(rows))
+        return self.act(np.array([player._see(*row) for player, row in zip(players, rows, strict=True)]))
+
+    def _players_of(self, rows: int) -> list["SavedPolicy"]:
+        self._players = self._players or [self._new_player() for _ in range(rows)]
+        if len(self._players) != rows:
             raise ValueError(
-                f"This policy remembers the episodes of {len(self._players)} rows, and got {len(rows)}. Call "
+                f"This policy remembers the episodes of {len(self._players)} rows, and got {rows}. Call "
                 "policy.reset() before a batch of another size."
             )
-        seen = np.array([player._see(*row) for player, row in zip(self._players, rows, strict=True)])
-        if not self._network_remembers:
-            return self.act(seen)
-        return np.concatenate([own.act(obs[None]) for own, obs in zip(self._players, seen, strict=True)])
+        return self._players
 
     def _new_player(self) -> "SavedPolicy":
         """It shares the weights."""
@@ -217,6 +218,9 @@ class SavedPolicy:
             player.reset()
 
     def act(self, obs: np.ndarray) -> np.ndarray:
+        if (len(obs) > 1 or self._players) and self._network_remembers:
+            players = zip(self._players_of(len(obs)), obs, strict=True)
+            return np.concatenate([player.act(own[None]) for player, own in players])
         with torch.inference_mode():
             if self._begins_episode and self._network_remembers:
                 self._reset_network()

@@ -82,7 +82,9 @@ class Trainer:
 
         extractor, extractor_settings = part_of(config["extractor"])
         images = extractor.frames_read(extractor_settings), extractor.channel_order(extractor_settings)
-        self._environments = Environments(config["env"], *images, self._seed, warn, on_evaluation_step)
+        self._environments = Environments(
+            config["env"], *images, self._seed, self._train["eval_episodes"], warn, on_evaluation_step
+        )
         self.envs, self._codec = self._environments.training, self._environments.codec
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)

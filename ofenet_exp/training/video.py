@@ -81,6 +81,8 @@ class _Recorder(Instance):
     def step(self, action: Any) -> Any:
         result = self._instance.step(action)
         self._record()
+        if self.task.rows and (result[2][0] or result[3][0]):  # the first row plays on while others do
+            self._episodes += 1
         return result
 
     def forget(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 
 import batched_tasks
+import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
@@ -110,6 +111,7 @@ def test_a_cartpoles_transitions_obey_its_physics_and_its_seed(tmp_path, env_id)
     assert not np.isin(transitions(1)[0][:3], obs[:3]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", CARTPOLES[:2])
 def test_a_run_repeats_and_its_file_gives_its_score(tmp_path, capsys, env_id):
     words = [*VECTOR, "env.isolation=auto", f"env.id={env_id}", "train.eval_episodes=3", "agent.icm=true"]
@@ -140,6 +142,39 @@ def test_a_resume_says_that_it_is_not_exact(tmp_path, agent, words):
     assert (last["step"], last["eval/return"], last["eval/success"]) == (90, 2, 1)
 
 
+@pytest.mark.parametrize("words", [[], [SAME_STEP]], ids=str)
+def test_evaluation_counts_the_first_episode_of_each_row(tmp_path, capsys, words):
+    words = [*CLOCKS, *words, "train.eval_episodes=3", "train.steps=30"]
+    run = train_here(tmp_path, *words, sizes=tiny("sac", "dummy"))
+    last = untimed_metrics(run)[-1]
+    assert (last["eval/return"], last["eval/success"]) == ((2 + 5 + 8) / 3, 1)
+    for options, said in (
+        (["--episodes", "4"], ["mean return 4.25"]),
+        (["env.kwargs.wins_at=3"], ["mean return 5.00", "success rate 0.00"]),
+        (["env.kwargs.wins_at=5"], ["success rate 0.33"]),
+        (["env.kwargs.wins_at=3", "env.success=any"], ["success rate 0.67"]),
+    ):
+        assert main(["eval", str(run.path), *options]) == 0
+        printed = capsys.readouterr().out
+        assert all(text in printed for text in said), printed
+
+
+def test_a_diagnosis_gets_whole_episodes_of_one_row(tmp_path):
+    with trainer_of(tmp_path, "sac", *CLOCKS, "train.eval_episodes=3") as trainer:
+        steps = next(trainer._environments.evaluator.episodes(lambda obs: np.full((len(obs), 1), 0.5)))
+    assert [step.next_obs.tolist() for step in steps] == [[[0, 0, 1, 13]], [[0, 0, 2, 13]]]
+
+
+@pytest.mark.slow
+def test_a_video_shows_the_first_rows_episode(tmp_path, capsys):
+    run = train_here(
+        tmp_path, *VECTOR, "env.id=CartPole-v1", "train.eval_episodes=4", sizes=tiny("dqn", "dummy")
+    )
+    assert main(["eval", str(run.path), "--video", str(tmp_path / "row.mp4")]) == 0
+    steps = float(capsys.readouterr().out.partition("episode 1: return ")[2].split()[0])
+    assert sum(1 for _ in imageio_ffmpeg.read_frames(str(tmp_path / "row.mp4"))) == 1 + steps + 1  # a header
+
+
 def test_what_waited_at_a_checkpoint_is_kept(tmp_path):
     with trainer_of(tmp_path, "sac", *CLOCKS) as trainer:
         played(trainer, 18)
@@ -149,6 +184,16 @@ def test_what_waited_at_a_checkpoint_is_kept(tmp_path):
             resumed.load_state_dict(state)
             played(resumed, 24)
             assert set(true) <= set(map(tuple, stored(resumed)[0][:, :3].tolist()))
+
+
+def test_an_advantage_stops_where_a_resume_cut_the_episode(tmp_path):
+    words = ["agent.gamma=1", "agent.gae_lambda=1", "agent.normalize_reward=false", "env.num_envs=1"]
+    with trainer_of(tmp_path, "ppo", *CLOCKS, *words) as trainer:
+        trainer.agent._state_values = lambda features: torch.zeros(len(features))
+        played(trainer, 1, learning=True)
+        trainer.load_state_dict(trainer.state_dict())
+        played(trainer, 3, learning=True)
+        assert trainer.agent.appraise(trainer.agent.rollout.drain())[0].value_target.tolist() == [1, 2, 1]
 
 
 class Pairing(TD3):

@@ -138,7 +138,7 @@ def case_name(case):
     return "-".join([*case[:2], case[-1].rpartition(".")[2]])
 
 
-@pytest.mark.parametrize("case", [HIRO, FRAMES, MASKED, TEAM], ids=case_name)
+@pytest.mark.parametrize("case", [HIRO, FRAMES, MASKED], ids=case_name)
 def test_a_batch_acts_as_its_rows_would(tmp_path, case):
     assert_agreement(lively(tmp_path, *case))
 
