@@ -1,6 +1,7 @@
 """A run's instances of its task: those that it trains on, and the one that it is evaluated on."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,7 +9,10 @@ from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
+from ofenet_exp.envs.vector import VECTOR
+from ofenet_exp.envs.vector_episodes import VectorEpisodes
 from ofenet_exp.errors import UsageError
+from ofenet_exp.training.batched_evaluation import evaluator_of, with_a_row_for_each
 from ofenet_exp.training.evaluation import Evaluator
 
 
@@ -21,14 +25,17 @@ class Environments:
         frames: int | None,
         channels: str | None,
         seed: int,
+        eval_episodes: int,
         warn: Callable[[str], None],
         on_evaluation_step: Callable[[], None],
     ) -> None:
         task, self._warn = Task.of(env), warn
         self._in_turns = task.isolation == "turns"
         building = derive_seed(seed, Stream.BUILDING)
-        instances = [instance_of(task, building) for _ in range(env["num_envs"])]
-        evaluation = instance_of(Task.of(env, evaluation=True), building)
+        if task.api == VECTOR:
+            task = dataclasses.replace(task, rows=env["num_envs"])
+        instances = [instance_of(task, building) for _ in range(1 if task.rows else env["num_envs"])]
+        evaluation = instance_of(with_a_row_for_each(Task.of(env, evaluation=True), eval_episodes), building)
         with contextlib.ExitStack() as cleanup:
             for instance in (*instances, evaluation):
                 cleanup.callback(instance.close)
@@ -43,9 +50,13 @@ class Environments:
                     self._in_turns = True
             if self._in_turns:
                 instances[0].close()
-            self.evaluator = Evaluator(evaluation, self.codec, seed, on_evaluation_step)
+            self.evaluator = evaluator_of(evaluation, self.codec, seed, on_evaluation_step)
             (evaluation.close if self._in_turns else evaluation.forget)()
-            self.training = TrainingEnvs(instances, self.codec, seed)
+            self.training: TrainingEnvs | VectorEpisodes = (
+                VectorEpisodes(instances[0], self.codec, seed)
+                if task.rows
+                else TrainingEnvs(instances, self.codec, seed)
+            )
             self.close = cleanup.pop_all().close
 
     @contextlib.contextmanager
