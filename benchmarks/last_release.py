@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.side_by_side import compare, with_words
-from benchmarks.training_speed import WORKLOADS, ratios, spread
+from benchmarks.training_speed import WORKLOADS
 
 CHECKOUT, REVISION = Path(__file__).parents[1], "925eef7"
 OTHERS = {
@@ -42,9 +42,6 @@ def main(revision: str, rounds: int, of_the_command: bool) -> None:
             return compare(
                 {name: ((*now, then), now) for name, now in entries.items()}, (revision, "now"), rounds
             )
-        turns = [(_cpu_seconds(then), _cpu_seconds(CHECKOUT)) for _ in range(2)]
-    before, now = map(list, zip(*turns, strict=True))
-    print(
-        f"launch.py {' '.join(SWEEP)}: {spread(now, '{:.0f}')} s of CPU, against {spread(before, '{:.0f}')} s"
-    )
-    print(f"It takes {spread(ratios(now, before))} times as long as at {revision}")
+        before, now = _cpu_seconds(then), _cpu_seconds(CHECKOUT)
+    print(f"launch.py {' '.join(SWEEP)}")
+    print(f"It takes {now:.0f} s of CPU, which is {now / before:.2f} times the {before:.0f} s of {revision}")

@@ -1,16 +1,11 @@
-defaults: [redq, _self_]
+defaults: [shared/actor_critic, shared/soft, _self_]
 _target_: ofenet_exp.agents.crossq.CrossQ
 actor: renormed
 critic: renormed
 critic_hidden: {_default_: [2048, 2048], pendulum: [128, 128]}
 target: joint
-n_critics: 2
-n_target_critics: null
-utd: 1
-actor_value: min
 policy_delay: 3
 beta1: 0.5
-alpha_lr: null
 alpha_loss: alpha
 target_entropy: auto
 realign: false

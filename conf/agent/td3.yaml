@@ -1,6 +1,6 @@
 defaults: [shared/actor_critic, _self_]
 _target_: ofenet_exp.agents.td3.TD3
-actor_value: first
+n_critics: 2
 policy_delay: 2
 target_noise: 0.2
 target_noise_clip: 0.5

@@ -292,3 +292,16 @@ def test_a_subclasss_own_names_leave_the_update_as_it_is(tmp_path):
 def test_a_method_that_nothing_would_call_is_refused():
     with pytest.raises(UsageError, match=r"nothing calls Old\.encode_batches"):
         type("Old", (REDQ,), {"encode_batches": lambda self, draws: None})
+
+
+def test_a_key_from_another_agents_paper_needs_a_plus(tmp_path):
+    def taken(*words):
+        swept = plan(tmp_path, "agent=sac,td3,crossq,xqc", *words)
+        return [
+            (run.config["agent"]["utd"], run.config["agent"]["policy_delay"]) for run in swept.runs
+        ], swept.notes
+
+    found, notes = taken("agent.utd=4", "agent.policy_delay=5")
+    assert found == [(4, None), (1, 5), (1, 5), (4, 5)]
+    assert "agent.utd does not apply to agent=td3, and is ignored there. A plus would add it." in notes
+    assert taken("+agent.utd=4", "+agent.policy_delay=5") == ([(4, 5)] * 4, [])

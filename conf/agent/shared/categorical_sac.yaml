@@ -11,6 +11,7 @@ alpha_loss: alpha
 target_entropy: auto
 entropy_per_action: -0.5
 decay_steps: 1_000_000
+beta1: null
 realign: false  # their first layers have no bias to take a shift
 
 _preset_:

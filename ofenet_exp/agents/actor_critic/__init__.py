@@ -46,6 +46,20 @@ class ActorCritic(OffPolicy):
 
     policy: Any
     parts = MappingProxyType({"actor": NETWORKS, "critic": NETWORKS, "head": HEADS})
+    # In a sweep over agents, these are meant for those whose papers have them.
+    on_request = (
+        *(
+            "n_critics",
+            "n_target_critics",
+            "utd",
+            "policy_delay",
+            "actor_value",
+            "tau",
+            "beta1",
+            "decay_steps",
+        ),
+        *("critic_hidden", "dropout", "layer_norm", "learn_alpha", "alpha_lr", "q_bias_episodes"),
+    )
     actor_first = targets_wait_for_actor = False
     actor_statistics = "own"
     replayed, replayed_by = ("learn", "act_on_device"), "critic_updates"
