@@ -44,7 +44,7 @@ _ON_POLICY = ["agent.rollout_steps=7", "env.num_envs=2"]
 _Q_LEARNING = ["agent.batch_size=8", "agent.train_every=2", "agent.target_every=9", "agent.epsilon_steps=40"]
 # Sizes at which each agent learns several times within a tiny run.
 _TINY_AGENTS = {
-    **{agent: ["agent.batch_size=8", "agent.utd=2"] for agent in ("redq", "sac", "droq")},
+    **{agent: ["agent.batch_size=8", "agent.utd=2"] for agent in ("redq", "sac", "droq", "rlpd")},
     **{agent: ["agent.batch_size=8"] for agent in ("td3", "ddpg")},
     "hiro": ["agent.batch_size=8", "agent.horizon=4", "agent.worker_every=1", "agent.subgoal=[0,1]"],
     "crossq": ["agent.batch_size=8", "agent.critic_hidden=[8]"],

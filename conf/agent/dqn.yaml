@@ -15,6 +15,10 @@ updates: 1
 target_every: {_default_: 1_000, cartpole: 500, acrobot: 100, catch: 100, atari: 40_000}
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
+prior_data: null
+prior_share: null
+hindsight: none
 realign: true
 normalize_features: false
 batch_size: ${env.preset.batch_size}

@@ -17,6 +17,7 @@ worker_gamma: {_default_: 0.9, ant_maze: 0.99}
 reward_scale: {_default_: auto, ant_maze: 0.1}
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
 realign: true
 normalize_features: {_default_: true, ant_maze: false}
 batch_size: ${env.preset.batch_size}

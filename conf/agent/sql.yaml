@@ -3,6 +3,10 @@ value_samples: 16
 particles: 32
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
+prior_data: null
+prior_share: null
+hindsight: none
 realign: true
 normalize_features: false
 batch_size: ${env.preset.batch_size}

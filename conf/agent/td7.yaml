@@ -11,6 +11,10 @@ assessment_episodes: 20
 long_assessments_after: 750_000
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
+prior_data: null
+prior_share: null
+hindsight: none
 normalize_features: false
 batch_size: ${env.preset.batch_size}
 buffer_size: 1_000_000

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch.nn.functional as F
 from annotated_types import Ge
 from torch import Tensor
@@ -50,6 +51,14 @@ class C51(DQN):
         super().observe(transition)
         if self.return_range:
             self.return_range.observe(with_clipped_reward(transition, self.reward_clip), self.reward_scale)
+
+    @property
+    def measures_returns(self) -> bool:
+        return self.return_range is not None
+
+    def allow_for_rewards(self, reward: np.ndarray, terminated: np.ndarray, last: np.ndarray) -> None:
+        if self.return_range:
+            self.return_range.allow_for(self.reward_scale * reward, terminated)
 
     def replay(self) -> Tensor:
         if self.return_range and (support := self.policy.support) is not None:

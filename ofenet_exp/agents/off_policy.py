@@ -1,8 +1,10 @@
 """The base of the agents that learn from a replay buffer."""
 
+import numpy as np
 import torch
 
 from ofenet_exp.agents.realign import Readers, readers_realigned
+from ofenet_exp.buffers.mixed import MixedBuffer
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import Agent, Batch, Extractor, Metrics, Settings, Setup, Spaces, Transition
 from ofenet_exp.nets.normalizer import NormalizingPolicy, plain_entries
@@ -17,8 +19,10 @@ class OffPolicy(Agent):
     """A subclass builds `policy`, and then calls `make_buffer`."""
 
     policy: NormalizingPolicy
-    buffer: ReplayBuffer
+    buffer: MixedBuffer
     device: torch.device
+    batch_size: int
+    reward_clip: float | None = None
     normalizes = realign = False
 
     @classmethod
@@ -33,12 +37,25 @@ class OffPolicy(Agent):
     def make_buffer(self, setup: Setup, size: int) -> None:
         """It holds raw observations, and its batches are normalised by the statistics of the moment."""
         self.normalizes = self.policy.normalizer is not None
-        self.buffer = ReplayBuffer(setup, size, self.policy.inputs if self.normalizes else None)
+        self.buffer = MixedBuffer(setup, size, self.policy.inputs if self.normalizes else None)
 
     def observe(self, transition: Transition) -> None:
         self.buffer.add(transition)
         if self.normalizes:
             self.policy.track(torch.as_tensor(transition.obs, device=self.device))
+        if (hindsight := self.buffer.hindsight) and self.measures_returns:  # the true rewards may all be zero
+            is_first = self.buffer.count == len(transition.reward)
+            for env in np.flatnonzero(transition.terminated | transition.truncated | is_first):
+                rewards = hindsight.newest_episode(int(env))
+                self.allow_for_rewards(rewards, *[np.arange(len(rewards)) == len(rewards) - 1] * 2)
+
+    @property
+    def measures_returns(self) -> bool:
+        """Whether it has a scale that `allow_for_rewards` widens."""
+        return False
+
+    def allow_for_rewards(self, reward: np.ndarray, terminated: np.ndarray, last: np.ndarray) -> None:
+        """Those of episodes that it will learn from, and has not played. `last` marks where each ends."""
 
     def update_extractor(self) -> Metrics:
         return self.fit_extractor(self.extractor_batch())

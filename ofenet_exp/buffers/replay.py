@@ -37,7 +37,7 @@ class ReplayBuffer(Ring):
         """`normalize` is applied to the observations of every batch."""
         self._normalize = normalize
         self.device, self.num_envs, self._spaces = setup.device, setup.num_envs, setup.spaces
-        self.widths, on_gpu = self._widths(setup.spaces), self.device.type == "cuda"
+        self.widths, on_gpu = self.widths_for(setup.spaces), self.device.type == "cuda"
         # Memory on a GPU is taken at once, so there each frame needs room for an opening one too.
         row_bytes = self.bytes_for(setup.spaces, 2 if setup.spaces.image else 1)
         memory = torch.cuda.mem_get_info(self.device)[0] if on_gpu else psutil.virtual_memory().total
@@ -52,14 +52,14 @@ class ReplayBuffer(Ring):
         self._first_call = iter([True])  # not a flag, whose change a graph's check would refuse
 
     @staticmethod
-    def _widths(spaces: Spaces) -> list[int]:
+    def widths_for(spaces: Spaces) -> list[int]:
         obs_size = spaces.obs_size - spaces.pixels
         return [obs_size, (len(spaces.choices) or 1) if spaces.discrete else spaces.action_size, obs_size, 3]
 
     @classmethod
     def bytes_for(cls, spaces: Spaces, transitions: int) -> int:
         frame = Frames.bytes_each(spaces) if spaces.image else 0
-        return (4 * sum(cls._widths(spaces)) + frame) * transitions
+        return (4 * sum(cls.widths_for(spaces)) + frame) * transitions
 
     def add(self, transition: Transition) -> None:
         """In a graph, its parts are tensors."""
@@ -86,7 +86,7 @@ class ReplayBuffer(Ring):
     def sample_for_extractor(self, size: int, sequence_length: int = 0) -> Batch:
         """One-step transitions, or sequences of them, with a discrete action as one-hot."""
         if not sequence_length:
-            batch = self.sample(size)
+            batch = self.gather(self.draw((size,), None))
         elif self.counts_on_device:
             batch = self._sequences_at_fixed_shapes(size, sequence_length)
         else:
@@ -129,8 +129,19 @@ class ReplayBuffer(Ring):
 
     def gather(self, numbers: Tensor, gamma: float = 1.0, n_step: int = 1) -> Batch:
         """Returns stop early at an episode's end and at the newest transition."""
+        return self._normalized(self.gather_raw(numbers, gamma, n_step))
+
+    def begin_episodes(self, numbers: Tensor) -> Tensor:
+        return self.table[numbers % self.capacity, _FIRST] > 0
+
+    def next_entries(self, numbers: Tensor, span: slice) -> Tensor:
+        """A span of the next observations, which lies beyond any frames."""
+        shift = sum(self.widths[:2]) - self._spaces.pixels
+        return self.table[:, span.start + shift : span.stop + shift][numbers % self.capacity]
+
+    def gather_raw(self, numbers: Tensor, gamma: float = 1.0, n_step: int = 1) -> Batch:
         if n_step == 1 and self.device.type == "cpu" and not (self._frames or self.counts_on_device):
-            return self._normalized(self._single_steps(numbers.numpy(), gamma))
+            return self._single_steps(numbers.numpy(), gamma)
         rows, last = self.take(numbers), numbers
         obs, action, next_obs, _ = rows.split_with_sizes(self.widths, -1)
         reward, discount = rows[..., _REWARD], gamma * (1 - rows[..., _TERMINATED])
@@ -150,7 +161,7 @@ class ReplayBuffer(Ring):
         batch = Batch(obs, action, reward, next_obs, discount)
         if self._frames or self.table.device.type != self.device.type:
             batch = Batch(*(part.to(self.device).float() for part in batch))
-        return self._normalized(batch)
+        return batch
 
     def _single_steps(self, numbers: np.ndarray, gamma: float) -> Batch:
         """The usual case, and NumPy is quicker at so little."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.vector import VECTOR
@@ -13,6 +14,7 @@ from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.text import size
+from ofenet_exp.training.assemble import experience_of
 
 MOST_BYTES = 4 * 10**12
 _INSTANCE_BYTES = 50_000_000
@@ -29,7 +31,7 @@ class Checked:
 
     @functools.cached_property
     def working_bytes(self) -> int:
-        """Roughly what the networks and any simulators' processes take, beside the buffer."""
+        """Roughly what the networks, any simulators' processes and any prior data take, beside the buffer."""
         agent, extractor = (class_of(group, self.config) for group in ("agent", "extractor"))
         settings, each = self.config["extractor"], extractors_spaces(self.spaces)
         footprints = [_sized(extractor.footprint, settings, spaces) or (0, 0) for spaces in each]
@@ -37,7 +39,9 @@ class Checked:
         networks = _sized(agent.network_bytes, self.config["agent"], self.spaces, features) or 0
         task = Task.of(self.config["env"])
         processes = (1 if task.api == VECTOR else self.config["env"]["num_envs"]) * task.needs_own_process
-        return taken + networks + processes * _INSTANCE_BYTES
+        prior = experience_of(self.config).get("prior_data", {}).get("transitions", 0)
+        data = ReplayBuffer.bytes_for(self.spaces, prior) if prior else 0
+        return taken + networks + processes * _INSTANCE_BYTES + data
 
     def memory_bytes(self) -> int:
         return self.storage_bytes() + self.working_bytes

@@ -21,6 +21,8 @@ from ofenet_exp.config.classes import (
 )
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import Draft
+from ofenet_exp.config.experience import ExperienceChecker, name_sources, take_keys
+from ofenet_exp.config.fine_tuning import link_networks, skip_pretraining
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.pairing import Pairing, choose_class_for_several_agents
 from ofenet_exp.config.parts import check_parts, drop_unrequested
@@ -44,6 +46,7 @@ class Checker:
     def __init__(self, composer: Composer) -> None:
         self._composer, self._pairing = composer, Pairing(composer)
         self._try_optimizer = functools.cache(_optimizer_error)
+        self._experience = ExperienceChecker()
         self.notes: list[str] = []
 
     def check(self, draft: Draft) -> Checked:
@@ -55,8 +58,15 @@ class Checker:
         source = settings["extractor"].pop("pretrained", None)
         to_match = settings["agent"].pop("widen_to_match", None)
         choose_class_for_several_agents(settings)
+        asked = take_keys(settings, run)
         config = _check_keys(settings, run)
-        spaces = self._check_with_classes(config, run)
+        if "pretrained" in asked:
+            skip_pretraining(config, run)
+        spaces = self._check_with_classes(config, run, "prior_data" in asked)
+        if spaces and not run.problems:
+            self._experience.check(asked, config, self._pairing.codec, run)
+        if "pretrained" in asked and source is not None:
+            run.refuse("extractor.pretrained", source, "agent.pretrained brings its own extractor. Give one.")
         if problems := run.root_problems():
             raise UsageError(*problems)
         assert spaces is not None
@@ -75,11 +85,17 @@ class Checker:
         config["origin"] = origin | {key: value for key, value in optional.items() if value}
         if to_match is not None:
             self._widen(draft, to_match, config, spaces)
+        if "pretrained" in asked:  # once the networks have their widths
+            noted = len(run.lasting_notes)
+            link_networks(asked["pretrained"], config, self._pairing.codec, run)
+            self.notes += [note for note in run.lasting_notes[noted:] if note not in self.notes]
+            config["origin"] |= {"notes": run.lasting_notes} if run.lasting_notes else {}
         config["origin"]["untyped"] = [group for group in GROUPS if group not in draft.chosen]
         config["origin"]["general"] = general_values(draft, config)
+        name_sources(config, run)
         return Checked(config, spaces)
 
-    def _check_with_classes(self, config: Config, run: KeyChecker) -> Spaces | None:
+    def _check_with_classes(self, config: Config, run: KeyChecker, has_prior_data: bool) -> Spaces | None:
         """Each class judges its own settings, once their types are right."""
         sound = [name for name in ("agent", "extractor", "optim", "launcher") if _is_sound(name, config, run)]
         extractor: Any = class_of("extractor", config) if "extractor" in sound else None
@@ -100,7 +116,7 @@ class Checker:
         if check_device and "device" in config and (reason := check_device(config["device"])):
             run.refuse("device", config["device"], reason)
         random_steps = config["train"].get("random_steps")
-        known = extractor and random_steps is not None
+        known = extractor and random_steps is not None and not has_prior_data
         if known and (reason := extractor.check_warm_up(config["extractor"], random_steps)):
             run.refuse("train.random_steps", random_steps, reason)
         return spaces
@@ -120,7 +136,8 @@ class Checker:
             raise UsageError(f"{asked}: name an extractor ({', '.join(options)}), or null.")
         section = self._composer.compose((f"extractor={choice}",))[0]["extractor"]
         typed = {key: value for key, value in own.items() if f"extractor.{key}" in draft.typed}
-        changed = {"agent": {**draft.settings["agent"], "widen_to_match": None}, "extractor": section | typed}
+        alone = {"widen_to_match": None, "pretrained": None}
+        changed = {"agent": draft.settings["agent"] | alone, "extractor": section | typed}
         other = self.check(replace(draft, settings=draft.settings | changed))
         wanted = count_parameters({**config, "extractor": other.config["extractor"]}, other.spaces)
         if not (widths := matching_widths(config, spaces, wanted)):

@@ -8,6 +8,7 @@ from ofenet_exp.config.classes import target_class
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.envs.build import MissingExtra
+from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import NoImages
 from ofenet_exp.envs.parallel import PETTINGZOO
 from ofenet_exp.envs.task import Task
@@ -96,6 +97,7 @@ class Pairing:
     def __init__(self, composer: Composer) -> None:
         self._composer = composer
         self._tried: dict[str, Trial | UsageError] = {}
+        self.codec: Codec  # of the latest task that `check` gave spaces for
 
     def check(self, config: Config, extractor: Any, run: KeyChecker) -> Spaces | None:
         """The task's spaces, where it has any that the extractor can read."""
@@ -121,6 +123,7 @@ class Pairing:
             run.problems["env.id"] = str(trial)
             return None
         spaces, env["replace_limit"] = trial.codec.spaces, trial.is_relimited
+        self.codec = trial.codec
         run.lasting_notes += trial.notes
         if channels == "auto":
             config["extractor"]["channels"] = trial.codec.channels

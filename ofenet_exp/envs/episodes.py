@@ -23,6 +23,7 @@ class Stream(enum.IntEnum):
     EVALUATION_EPISODES = 3
     DIAGNOSIS = 4
     BUILDING = 5
+    EXPORTED_EPISODES = 6
 
 
 def derive_seed(seed: int, stream: Stream, *place: int) -> int:

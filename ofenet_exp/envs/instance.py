@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -67,6 +68,10 @@ class Instance:
 
     def render(self) -> Any:
         return self.env.render()
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls `function(env, *arguments)` in the task's process."""
+        return function(self.env, *arguments)
 
     def show_subgoal(self, target: dict[int, float]) -> bool:
         """Whether the task will draw it. A wrapper may have changed what the entries mean."""

@@ -13,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -108,6 +109,9 @@ class IsolatedInstance(Instance):
 
     def render(self) -> Any:
         return self._call("render")
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self._call("apply", function, *arguments)
 
     def show_subgoal(self, target: dict[int, float]) -> bool:
         return self._call("show_subgoal", target)

@@ -1,5 +1,6 @@
 """Rewards in units of the discounted return, as SimbaV2 and XQC have them."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,6 +26,14 @@ class ReturnScale(Normalizer):
         self.running.mul_(self._gamma).masked_fill_(ended, 0).add_(reward)
         self.largest.clamp_(min=self.running.abs().max())
         self.update(self.running[:, None])
+
+    def allow_for(self, rewards: np.ndarray, last: np.ndarray) -> None:
+        """As if it had observed these whole episodes."""
+        total, steps = 0.0, zip(rewards.tolist(), last.tolist(), strict=True)
+        sums = [total := reward + (0 if ended else self._gamma * total) for reward, ended in steps]
+        returns = self.running.new_tensor(sums)
+        self.largest.clamp_(min=returns.abs().max())
+        self.update(returns[:, None])
 
     def forward(self, reward: Tensor) -> Tensor:
         unit = self.variance.sqrt() + 1e-8

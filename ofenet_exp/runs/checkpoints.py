@@ -99,12 +99,12 @@ class Checkpoints:
             if path.name not in files and path.suffix in (".safetensors", ".rows", ".parity", ".partial"):
                 path.unlink()
 
-    def load(self) -> dict[str, Any] | None:
+    def load(self, with_rows: bool = True) -> dict[str, Any] | None:
         """The newest state that is whole, or None to start from the beginning."""
         damages, stored = [], self._stored()
         for path in stored:
             try:
-                state = self._load(path)
+                state = self._load(path, with_rows)
             except Damaged as damage:
                 damages.append(str(damage))
                 self._stores, self._files = {}, set()
@@ -121,10 +121,12 @@ class Checkpoints:
             self._warn(f"The only checkpoint was damaged ({damages[0]}); started from the beginning.")
         return None
 
-    def _load(self, path: Path) -> dict[str, Any]:
+    def _load(self, path: Path, with_rows: bool) -> dict[str, Any]:
         self._files = {path.name}
 
         def load_rows(index: dict[str, Any]) -> Rows:
+            if not with_rows:
+                return Rows(0, 0, lambda number: iter(()))
             self._files |= RowStore.files(index)
             return self._store(index["name"]).load(index)
 

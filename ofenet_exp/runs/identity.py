@@ -12,7 +12,8 @@ GROUPS = ("env", "agent", "extractor", "optim")
 # How, where and for how long a run is trained; `origin` records the command that asked for it.
 _NOT_IDENTITY = re.compile(
     r"(seed|root|name|device|threads|backend|deterministic|dry_run|rerun|edits|train\.steps|train\.checkpoint_every"
-    r"|env\.name|extractor\.pretrained\.path|(launcher|wandb|tensorboard|origin)(\..*)?)"
+    r"|env\.name|(agent|extractor)\.pretrained\.path|agent\.prior_data\.(path|transitions)"
+    r"|(launcher|wandb|tensorboard|origin)(\..*)?)"
 )
 _LABEL_LENGTH = 100
 BY_TASK = "by task"

@@ -22,6 +22,7 @@ class StoredCode:
     def __init__(self, run: Run) -> None:
         self.folder = run.path / "code"
         self.pretrained_path = self.folder / "pretrained.safetensors"
+        self.pretrained_agent_path = self.folder / "pretrained_agent.safetensors"
         self._manifest = self.folder / "manifest.json"
 
     def versions(self) -> list[dict[str, Any]]:

@@ -90,6 +90,8 @@ class Reproduction:
         config["origin"]["workdir"] = str(stage.project) if self.versions else os.getcwd()
         if self._code.pretrained_path.is_file():
             config["extractor"]["pretrained"]["path"] = str(self._code.pretrained_path)
+        if self._code.pretrained_agent_path.is_file():
+            config["agent"]["pretrained"]["path"] = str(self._code.pretrained_agent_path)
         return config
 
     def train(self) -> Status:

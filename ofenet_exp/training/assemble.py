@@ -1,23 +1,48 @@
 """From a run's frozen settings to the classes that they name."""
 
+import functools
+import inspect
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.backends.blueprint import Blueprint, Part
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.runs.folder import Config
 
 # Keys of a group that are for the assembly, not for the constructor.
 _RESERVED = ("_target_", "pretrained")
+EXPERIENCE = ("prior_data", "prior_share", "hindsight")  # likewise, unless a class has its own of that name
 NEVER_LEARNS = "train.steps="  # how the note of `never_learns` begins
 
 
+@functools.cache
+def has_own_setting(kind: type, key: str) -> bool:
+    constructors = (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base))
+    return any(key in inspect.signature(each).parameters for each in constructors if inspect.isfunction(each))
+
+
+def _experience_in(section: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    keys = [key for key in EXPERIENCE if key in section and issubclass(kind, OffPolicy)]
+    return {key: section[key] for key in keys if not has_own_setting(kind, key)}
+
+
+def experience_of(config: Config) -> dict[str, Any]:
+    return _experience_in(config["agent"], pkgutil.resolve_name(config["agent"]["_target_"]))
+
+
+def networks_of(config: Config) -> dict[str, str] | None:
+    """The path and the digest of `agent.pretrained`."""
+    return source if isinstance(source := config["agent"].get("pretrained"), dict) else None
+
+
 def part_of(section: Mapping[str, Any]) -> Part:
-    settings = {key: value for key, value in section.items() if key not in _RESERVED}
-    return Part(pkgutil.resolve_name(section["_target_"]), settings)
+    kind = pkgutil.resolve_name(section["_target_"])
+    reserved = (*_RESERVED, *_experience_in(section, kind))
+    return Part(kind, {key: value for key, value in section.items() if key not in reserved})
 
 
 def blueprint_of(config: Config, spaces: Spaces, device: torch.device, max_transitions: int = 1) -> Blueprint:

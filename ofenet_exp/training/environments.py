@@ -57,6 +57,7 @@ class Environments:
                 if task.rows
                 else TrainingEnvs(instances, self.codec, seed)
             )
+            self.first_instance = instances[0]
             self.close = cleanup.pop_all().close
 
     @contextlib.contextmanager

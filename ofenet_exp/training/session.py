@@ -21,9 +21,10 @@ from ofenet_exp.runs.folder import Run, State
 from ofenet_exp.runs.metrics import MetricsLog, read_metrics
 from ofenet_exp.runs.stored_code import StoredCode
 from ofenet_exp.tracking import mirror
-from ofenet_exp.training.assemble import NEVER_LEARNS, choose_device, never_learns
+from ofenet_exp.training.assemble import NEVER_LEARNS, choose_device, networks_of, never_learns
 from ofenet_exp.training.code_record import CodeRecord
 from ofenet_exp.training.policy_file import policy_checksum
+from ofenet_exp.training.pretrained_agent import start_from
 from ofenet_exp.training.progress import Pace
 from ofenet_exp.training.state import trainable_weights
 from ofenet_exp.training.trainer import Row, Trainer, crossed
@@ -107,6 +108,8 @@ class Session:
             self._resume(stored)
         else:
             self.trainer.load_pretrained_extractor()
+            if networks := networks_of(self._config):
+                start_from(self.trainer.agent, networks, StoredCode(self._run).pretrained_agent_path)
         self._code = CodeRecord(self._run, self.step, self._config["origin"]["workdir"], self._note)
         self._code.refresh()
         if not stored and (source := self._config["extractor"].get("pretrained")):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.backends.choice import FELL_BACK, build_agent
 from ofenet_exp.backends.cpu.account import account_of
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
@@ -21,10 +22,11 @@ from ofenet_exp.interfaces.modes import in_mode
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.metrics import ZERO_IF_ABSENT
-from ofenet_exp.training.assemble import blueprint_of, part_of
+from ofenet_exp.training.assemble import blueprint_of, networks_of, part_of
 from ofenet_exp.training.attributes.state import PlainState
 from ofenet_exp.training.environments import Environments
 from ofenet_exp.training.evaluation import Evaluator, scores
+from ofenet_exp.training.experience import backend_for, give_experience, pretraining
 from ofenet_exp.training.feature_health import FeatureProbe
 from ofenet_exp.training.own_agent import checked_actions
 from ofenet_exp.training.pretrained import load_pretrained
@@ -89,7 +91,11 @@ class Trainer:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             blueprint = self._blueprint = blueprint_of(config, self._codec.spaces, device, max_transitions)
-            self.agent, self._backend, self._graphs = build_agent(blueprint, config["backend"], warn)
+            backend = backend_for(config, device, warn)
+            self.agent, self._backend, self._graphs = build_agent(blueprint, backend, warn)
+            give_experience(self.agent, config, self._environments.first_instance, self._codec)
+            # Its warm-up only fills the buffer, which the policy's own steps do best.
+            self._warms_up_by_policy = bool(networks_of(config)) and isinstance(self.agent, OffPolicy)
             self._own_agent = not blueprint.agent.is_built_in
             self._plain = PlainState(self.agent)
             self._reset_rows = (
@@ -164,7 +170,7 @@ class Trainer:
 
     def _actions(self, learning: bool) -> np.ndarray:
         obs, chosen, self._chosen = self.envs.obs, self._chosen, None
-        if not learning:
+        if not (learning or self._warms_up_by_policy):
             return np.array([self._codec.random_action(self._random_actions, each) for each in obs])
         # An episode that could not be replayed has begun anew since.
         actions = np.asarray(chosen["actions"]) if chosen and np.array_equal(chosen["obs"], obs) else None
@@ -190,8 +196,9 @@ class Trainer:
         return [means] if means else []
 
     def update_extractor(self) -> Metrics:
-        replayed = self._graphs and self._graphs.pretrain()
-        return replayed.updates[0] if replayed else self.agent.update_extractor() or {}
+        with pretraining(self.agent, self.counters.step):
+            replayed = self._graphs and self._graphs.pretrain()
+            return replayed.updates[0] if replayed else self.agent.update_extractor() or {}
 
     def pretrain(self) -> list[Row]:
         counters = self.counters

@@ -27,6 +27,7 @@ PAIRS += [
     *(("td7", "continuous", each) for each in ("sale", "ofenet", "cnn")),
 ]
 PAIRS += [
+    ("rlpd", "continuous", "dummy"),
     ("xqc", "continuous", "ofenet"),
     ("simba_v2", "continuous", "sale"),
     ("flashsac", "continuous", "dummy"),

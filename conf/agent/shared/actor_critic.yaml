@@ -8,6 +8,10 @@ head: scalar
 head_options: {}
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
+prior_data: null
+prior_share: null
+hindsight: none
 target: copy
 target_value: min
 batch_size: ${env.preset.batch_size}

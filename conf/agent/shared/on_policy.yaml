@@ -3,6 +3,7 @@
 gamma: {_default_: 0.99, pendulum: 0.9, catch: 0.9, mountaincar: 0.998}
 hidden: ${env.preset.hidden}
 widen_to_match: null
+pretrained: null
 normalize_features: {_default_: true, cartpole: false, catch: false, atari: false}
 normalize_reward: {_default_: true, cartpole: false, catch: false, atari: false}
 reward_scale: 1.0

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from annotated_types import Ge, Gt, Lt
 from torch import Tensor
@@ -188,6 +189,14 @@ class ActorCritic(OffPolicy):
         super().observe(transition)
         if self.return_scale:
             self.return_scale.observe(transition)
+
+    @property
+    def measures_returns(self) -> bool:
+        return self.return_scale is not None
+
+    def allow_for_rewards(self, reward: np.ndarray, terminated: np.ndarray, last: np.ndarray) -> None:
+        if self.return_scale:
+            self.return_scale.allow_for(reward, last)
 
     def noise(self, *shape: int) -> Tensor:
         return torch.randn(*shape, self.action_size, device=self.device)

@@ -189,11 +189,14 @@ class DQN(OffPolicy):
             batch = self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step)
             return self.learn(batch, None, share)[0]
         correction = ramp(self.priority_correction, 1.0, self.buffer.count, self.correction_steps)
-        numbers, weights = self.priorities.sample(self.batch_size, correction)
+        numbers, weights = self.priorities.sample(self.buffer.own_rows(self.batch_size), correction)
         rows = torch.as_tensor(numbers, device=self.buffer.table.device)
-        batch = self.buffer.gather(rows, self.gamma, self.n_step)
-        loss, errors = self.learn(batch, torch.as_tensor(weights, device=self.device), share)
-        self.priorities.revise(numbers, errors)
+        batch = self.buffer.batch_for(rows, self.batch_size, self.gamma, self.n_step)
+        weights = torch.as_tensor(weights, device=self.device)
+        if prior_rows := self.batch_size - len(rows):  # at the mean weight, so that they keep their share
+            weights = torch.cat([weights, weights.mean().expand(prior_rows)])
+        loss, errors = self.learn(batch, weights, share)
+        self.priorities.revise(numbers, errors[: len(rows)])
         return loss
 
     def learn(self, batch: Batch, weights: Tensor | None = None, share: Any = None) -> tuple[Tensor, Tensor]:

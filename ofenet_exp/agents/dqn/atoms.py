@@ -1,5 +1,6 @@
 """The range of returns that C51's atoms span, where the settings leave it to the rewards."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +31,15 @@ class ReturnRange(nn.Module):
         self.running.mul_(self._gamma).add_(torch.stack([-reward, reward]), alpha=reward_scale).clamp_(min=0)
         self.extremes.clamp_(min=self.running.amax(1))
         self.running.masked_fill_(terminated, 0)
+
+    def allow_for(self, rewards: np.ndarray, terminated: np.ndarray) -> None:
+        """As if it had observed these episodes. The rewards are scaled already."""
+        for extreme, sign in zip(self.extremes, (-1, 1), strict=True):
+            total = highest = 0.0
+            for reward, ends in zip((sign * rewards).tolist(), terminated.tolist(), strict=True):
+                total = max(0.0, self._gamma * total + reward)
+                highest, total = max(highest, total), 0.0 if ends else total
+            extreme.clamp_(min=highest)
 
     def atoms(self, count: int) -> Tensor:
         below, above = (_HEADROOM * self.extremes).log2().ceil().exp2()

@@ -144,14 +144,17 @@ class TD7(OffPolicy):
 
     def update(self) -> Metrics:
         self.updates.tick()
-        numbers = self.priorities.sample(self.batch_size, correction=0)[0]
-        batch = self.buffer.gather(torch.as_tensor(numbers, device=self.buffer.table.device), self.gamma)
+        numbers = self.priorities.sample(self.buffer.own_rows(self.batch_size), correction=0)[0]
+        rows = torch.as_tensor(numbers, device=self.buffer.table.device)
+        batch = self.buffer.batch_for(rows, self.batch_size, self.gamma)
         metrics = self.learn(batch)
-        self.priorities.revise(numbers, metrics.pop("errors"))
+        self.priorities.revise(numbers, metrics.pop("errors")[: len(rows)])
         if self.updates.is_multiple_of(self.target_every):
             self.renew_targets()
         if self.assessment:
             self.assessment.updates += 1
+        if self.target_encoder and self.buffer.hindsight:  # an extractor learns from true transitions
+            batch = self.extractor_batch()
         # Last, so that the targets get SALE's fixed encoder before it takes the live one's weights.
         return metrics | dict(self.extractor.update(batch) if self.target_encoder else train_extractor(self))
 

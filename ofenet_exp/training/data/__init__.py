@@ -1,0 +1,1 @@
+"""Experience outside a run: reading it from files and from other runs, and writing it as a dataset."""

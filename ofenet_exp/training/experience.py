@@ -1,0 +1,86 @@
+"""Giving a built agent's buffer the prior data and the hindsight that a run's settings ask for."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ofenet_exp.agents.feeding import with_clipped_reward
+from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.backends.cuda import gpu
+from ofenet_exp.buffers.hindsight import Hindsight
+from ofenet_exp.buffers.mixed import MixedBuffer
+from ofenet_exp.envs.codec import Codec
+from ofenet_exp.envs.instance import Instance
+from ofenet_exp.envs.rewards import training_rewards
+from ofenet_exp.errors import UsageError
+from ofenet_exp.interfaces import Agent
+from ofenet_exp.runs.folder import Config
+from ofenet_exp.training.assemble import experience_of
+from ofenet_exp.training.data.prior import CHANGED, Reading, open_data
+from ofenet_exp.training.goals import goals_of
+
+
+def backend_for(config: Config, device: torch.device, warn: Callable[[str], None]) -> str:
+    if "hindsight" in experience_of(config) and config["backend"] != "autograd" and gpu.gpu_of(device):
+        warn("It runs eagerly, which is slower than a CUDA graph: agent.hindsight asks the task for rewards.")
+        return "autograd"
+    return config["backend"]
+
+
+def _prior_buffer(agent: OffPolicy, source: dict[str, Any], env: Instance, codec: Codec) -> MixedBuffer:
+    """The agent's scales take in the data too, since it may reach far beyond the first steps."""
+    data, scalars = open_data(Path(source["path"])), []
+    setup = dataclasses.replace(agent.buffer.setup, num_envs=1, max_transitions=data.count)
+    prior, reading = MixedBuffer(setup, data.count), Reading(data, codec)
+    wrappers = 0 if "env.train_wrappers" in data.shaped_by else len(env.task.train_wrappers)
+    for steps in reading:
+        if wrappers:
+            steps = steps._replace(
+                reward=env.apply(training_rewards, wrappers, steps.reward).astype(np.float32)
+            )
+        prior.add(steps := with_clipped_reward(steps, agent.reward_clip))
+        if agent.normalizes:
+            agent.policy.track(torch.tensor(steps.obs, device=agent.device))
+        scalars += [(steps.reward, steps.terminated, steps.first)] * agent.measures_returns
+    if reading.digest != source["digest"]:
+        raise UsageError(CHANGED)
+    if scalars:
+        reward, terminated, first = map(np.concatenate, zip(*scalars, strict=True))
+        agent.allow_for_rewards(reward, terminated, np.append(first[1:], True))
+    return prior
+
+
+def give_experience(agent: Agent, config: Config, env: Instance, codec: Codec) -> None:
+    """All of it follows from the settings, so a resumed run is given it again. `env` is one that trains."""
+    if not isinstance(agent, OffPolicy):
+        return
+    settings, buffer, limit = experience_of(config), agent.buffer, agent.reward_clip or np.inf
+    if source := settings.get("prior_data"):
+        try:
+            buffer.prior = _prior_buffer(agent, source, env, codec)
+        except UsageError as error:
+            raise UsageError(f"agent.prior_data={source['path']}: {error}.") from None
+        buffer.prior_share, buffer.batch_size = settings["prior_share"], agent.batch_size
+    if strategy := settings.get("hindsight"):
+        goals = goals_of(env, codec)
+        clipped = goals._replace(rewards=lambda *pair: goals.rewards(*pair).clip(-limit, limit))
+        for each in [buffer] if buffer.prior is None else [buffer, buffer.prior]:
+            each.hindsight = Hindsight(each, strategy, clipped)
+
+
+@contextlib.contextmanager
+def pretraining(agent: Agent, steps: int) -> Iterator[None]:
+    """Before the agent's first step, its extractor learns from any prior data alone."""
+    if steps or not isinstance(buffer := getattr(agent, "buffer", None), MixedBuffer):
+        yield
+        return
+    buffer.has_only_prior = True
+    try:
+        yield
+    finally:
+        buffer.has_only_prior = False
