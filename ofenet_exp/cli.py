@@ -20,7 +20,7 @@ _COMMANDS = {
     "report": "write tables, figures and a page from runs and score CSVs",
     "import": "convert another tool's results to a score CSV, for a report",
     "eval": "play a saved policy, also on a changed task, and record a video",
-    "export": "write a run's policy as an ONNX file",
+    "export": "write a run's policy as an ONNX file, or its experience as a Minari dataset",
     "reproduce": "train a run again from its folder alone, and compare the metrics",
     "doctor": "check the GPU, the C kernels, SLURM and the wandb login, and say how to mend them",
 }
