@@ -53,7 +53,7 @@ class Flip(gym.Env):
 
     def observe(self, flipped=None):
         info = {"action_mask": np.arange(len(self.bits)) != flipped} if self.masked else {}
-        return {"achieved_goal": self.bits.copy(), "desired_goal": self.goal}, info
+        return {"achieved_goal": self.bits.copy(), "desired_goal": self.goal.copy()}, info
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -28,7 +28,7 @@ class MixedBuffer(ReplayBuffer):
         self.setup = setup
 
     def own_rows(self, size: int) -> int:
-        """How many rows of a batch are not prior data. Any share between 0 and 1 leaves each kind a row."""
+        """Any share between 0 and 1 leaves each kind a row."""
         if self.prior is None:
             return size
         if self.prior_share == 1 or self.has_only_prior:

@@ -33,6 +33,8 @@ class ReplayBuffer(Ring):
     Images are kept apart, in `Frames`.
     """
 
+    hindsight: Any = None  # only a `MixedBuffer` has it
+
     def __init__(self, setup: Setup, size: int, normalize: Callable[[Tensor], Tensor] | None = None) -> None:
         """`normalize` is applied to the observations of every batch."""
         self._normalize = normalize
@@ -130,6 +132,19 @@ class ReplayBuffer(Ring):
     def gather(self, numbers: Tensor, gamma: float = 1.0, n_step: int = 1) -> Batch:
         """Returns stop early at an episode's end and at the newest transition."""
         return self._normalized(self.gather_raw(numbers, gamma, n_step))
+
+    def own_rows(self, size: int) -> int:
+        """How many rows of a batch are this buffer's own."""
+        return size
+
+    def batch_for(self, numbers: Tensor, size: int, gamma: float, n_step: int = 1) -> Batch:
+        """An agent's batch of `size`, from the numbers of the `own_rows`."""
+        return self.gather(numbers, gamma, n_step)
+
+    def outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of a full buffer that has not wrapped: all the rewards, terminations and firsts."""
+        reward, terminated, first = self.table[:, _REWARD:].cpu().numpy().T
+        return reward, terminated > 0, first > 0
 
     def begin_episodes(self, numbers: Tensor) -> Tensor:
         return self.table[numbers % self.capacity, _FIRST] > 0

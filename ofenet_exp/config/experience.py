@@ -13,8 +13,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.buffers.mixed import MixedBuffer
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.schema import Text
@@ -27,7 +29,7 @@ from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Fraction
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import BY_TASK, show
-from ofenet_exp.training.assemble import EXPERIENCE, has_own_setting
+from ofenet_exp.training.assemble import EXPERIENCE, blueprint_of, has_own_setting
 from ofenet_exp.training.data.prior import CHANGED, Reading, locate, open_data
 from ofenet_exp.training.data.run_buffer import INSTEAD, shaping_of
 from ofenet_exp.training.data.steps import Data
@@ -115,6 +117,11 @@ def _check_task(data: Data, config: Config, codec: Codec) -> None:
             )
 
 
+def _has_replaced_its_buffer(config: Config, codec: Codec) -> bool:
+    blueprint = blueprint_of(config, codec.spaces, torch.device("cpu"))
+    return not (blueprint.agent.is_built_in or isinstance(blueprint.build().buffer, MixedBuffer))
+
+
 class ExperienceChecker:
     """Remembers what it has read and tried, for the other runs of a sweep."""
 
@@ -136,6 +143,12 @@ class ExperienceChecker:
     def check(self, asked: dict[str, Any], config: Config, codec: Codec, run: KeyChecker) -> None:
         """It adds them to the config, in the form in which a run stores them."""
         task, agent = Task.of(config["env"]), config["agent"]
+        keys = [key for key in ("prior_data", "hindsight") if key in asked]
+        if keys and _has_replaced_its_buffer(config, codec):
+            raise UsageError(
+                f"agent.{keys[0]} acts through the agent's built-in buffer, which {agent['_target_']} "
+                "replaces. Keep that buffer, or leave the key out."
+            )
         if strategy := asked.get("hindsight"):
             agent["hindsight"] = strategy
             try:

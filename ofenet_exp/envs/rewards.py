@@ -1,29 +1,45 @@
 """The rewards that a task gives to steps that it did not play. Each function runs by `Instance.apply`."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import SyncVectorEnv, VectorRewardWrapper, VectorWrapper
 
 from ofenet_exp.envs.limits import layers
+from ofenet_exp.envs.vector import batched_within
 
 COMPUTE_REWARD = "compute_reward"
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
 
-def _through(outermost_first: Iterable[gym.Env], rewards: np.ndarray) -> np.ndarray:
+def _layers(env: gym.Env) -> Iterator[Any]:
+    """Also those within a batched simulator, and the first of any instances that it steps."""
+    yield from layers(env)
+    if batched := batched_within(env):
+        simulator: Any = batched.simulator
+        while isinstance(simulator, VectorWrapper):
+            yield simulator
+            simulator = simulator.env
+        yield simulator
+        yield from layers(simulator.envs[0]) if isinstance(simulator, SyncVectorEnv) else ()
+
+
+def _through(outermost_first: Iterable[Any], rewards: np.ndarray) -> np.ndarray:
     for layer in reversed(list(outermost_first)):
         if isinstance(layer, gym.RewardWrapper):
             values, places = np.unique(rewards, return_inverse=True)
             rewards = np.array([layer.reward(value) for value in values.tolist()], float).ravel()[places]
+        elif isinstance(layer, VectorRewardWrapper):
+            rewards = np.asarray(layer.rewards(rewards.astype(float)))
     return rewards
 
 
-def _training_layers(env: gym.Env, count: int) -> list[gym.Env]:
+def _training_layers(env: gym.Env, count: int) -> list[Any]:
     """The `count` outermost wrappers that are not ours, which `env.train_wrappers` made."""
-    return [each for each in layers(env) if not type(each).__module__.startswith("ofenet_exp.")][:count]
+    return [each for each in _layers(env) if not type(each).__module__.startswith("ofenet_exp.")][:count]
 
 
 def training_rewards(env: gym.Env, count: int, rewards: np.ndarray) -> np.ndarray:
@@ -32,12 +48,12 @@ def training_rewards(env: gym.Env, count: int, rewards: np.ndarray) -> np.ndarra
 
 def wrappers_passed_by(env: gym.Env, count: int) -> list[str]:
     """Those for training that may change a step, and that `training_rewards` cannot apply."""
-    applied = (gym.RewardWrapper, gym.wrappers.TimeLimit)
+    applied = (gym.RewardWrapper, VectorRewardWrapper, gym.wrappers.TimeLimit)
     return [type(each).__name__ for each in _training_layers(env, count) if not isinstance(each, applied)]
 
 
 def computes_rewards(env: gym.Env) -> bool:
-    return any(hasattr(layer, COMPUTE_REWARD) for layer in layers(env))
+    return any(hasattr(layer, COMPUTE_REWARD) for layer in _layers(env))
 
 
 def _for_each_row(compute: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
@@ -57,7 +73,7 @@ def _for_each_row(compute: Callable[..., Any], achieved: np.ndarray, desired: np
 
 def goal_rewards(env: gym.Env, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
     """By the outermost `compute_reward`, and through the reward wrappers around it. Infos are empty."""
-    around = list(layers(env))
+    around = list(_layers(env))
     depth = next(depth for depth, layer in enumerate(around) if hasattr(layer, COMPUTE_REWARD))
     compute = getattr(around[depth], COMPUTE_REWARD)
     return _through(around[:depth], _for_each_row(compute, achieved, desired))

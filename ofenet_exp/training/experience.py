@@ -33,8 +33,8 @@ def backend_for(config: Config, device: torch.device, warn: Callable[[str], None
 
 
 def _prior_buffer(agent: OffPolicy, source: dict[str, Any], env: Instance, codec: Codec) -> MixedBuffer:
-    """The agent's scales take in the data too, since it may reach far beyond the first steps."""
-    data, scalars = open_data(Path(source["path"])), []
+    """A normaliser of observations takes in the data too."""
+    data = open_data(Path(source["path"]))
     setup = dataclasses.replace(agent.buffer.setup, num_envs=1, max_transitions=data.count)
     prior, reading = MixedBuffer(setup, data.count), Reading(data, codec)
     wrappers = 0 if "env.train_wrappers" in data.shaped_by else len(env.task.train_wrappers)
@@ -43,16 +43,23 @@ def _prior_buffer(agent: OffPolicy, source: dict[str, Any], env: Instance, codec
             steps = steps._replace(
                 reward=env.apply(training_rewards, wrappers, steps.reward).astype(np.float32)
             )
-        prior.add(steps := with_clipped_reward(steps, agent.reward_clip))
+        prior.add(with_clipped_reward(steps, agent.reward_clip))
         if agent.normalizes:
             agent.policy.track(torch.tensor(steps.obs, device=agent.device))
-        scalars += [(steps.reward, steps.terminated, steps.first)] * agent.measures_returns
     if reading.digest != source["digest"]:
         raise UsageError(CHANGED)
-    if scalars:
-        reward, terminated, first = map(np.concatenate, zip(*scalars, strict=True))
-        agent.allow_for_rewards(reward, terminated, np.append(first[1:], True))
     return prior
+
+
+def allow_for_prior_rewards(agent: Agent) -> None:
+    """They may reach far beyond those of the agent's own steps."""
+    if (
+        isinstance(agent, OffPolicy)
+        and (prior := getattr(agent.buffer, "prior", None))
+        and agent.measures_returns
+    ):
+        reward, terminated, first = prior.outcomes()
+        agent.allow_for_rewards(reward, terminated, np.append(first[1:], True))
 
 
 def give_experience(agent: Agent, config: Config, env: Instance, codec: Codec) -> None:
@@ -66,6 +73,7 @@ def give_experience(agent: Agent, config: Config, env: Instance, codec: Codec) -
         except UsageError as error:
             raise UsageError(f"agent.prior_data={source['path']}: {error}.") from None
         buffer.prior_share, buffer.batch_size = settings["prior_share"], agent.batch_size
+        allow_for_prior_rewards(agent)
     if strategy := settings.get("hindsight"):
         goals = goals_of(env, codec)
         clipped = goals._replace(rewards=lambda *pair: goals.rewards(*pair).clip(-limit, limit))

@@ -15,6 +15,7 @@ from ofenet_exp.interfaces import Agent
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Run
 from ofenet_exp.training.attributes.state import PlainState
+from ofenet_exp.training.experience import allow_for_prior_rewards
 from ofenet_exp.training.policy_file import policy_path, read_policy, read_policy_of, write_policy
 from ofenet_exp.training.stored_names import load_weights, stored_weights
 
@@ -75,14 +76,17 @@ def _shapes(weights: Mapping[str, Tensor]) -> dict[str, torch.Size]:
 
 
 def _copies_of_policy(agent: Agent) -> list[tuple[nn.Module, nn.Module]]:
-    """Each network that a new agent has made as a copy of a part of its policy, with that part."""
+    """Each network that a new agent has made as a copy of a part of its policy, with that part.
+
+    Outer ones come last, since two parts within one may be equal at first, as SALE's encoders are.
+    """
     parts = [part for part in agent.policy.modules() if any(w.dim() > 1 for w in part.parameters())]
 
     def are_equal(one: nn.Module, other: nn.Module) -> bool:
         own, theirs = one.state_dict(), other.state_dict()
         return own.keys() == theirs.keys() and all(map(torch.equal, own.values(), theirs.values()))
 
-    others = (module for module in agent.modules() if module not in parts)
+    others = [module for module in agent.modules() if module not in parts][::-1]
     return [
         (copy, part)
         for copy in others
@@ -137,6 +141,7 @@ def start_from(agent: Agent, source: Mapping[str, str], copy: Path) -> None:
         raise UsageError(
             f"{source['path']} has changed since this run was launched. Launch again to use it as it is now."
         )
-    load_networks(agent, networks)
+    if load_networks(agent, networks):  # which has replaced the scale of rewards
+        allow_for_prior_rewards(agent)
     copy.parent.mkdir(exist_ok=True)
     networks.save(copy)

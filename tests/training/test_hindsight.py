@@ -132,6 +132,41 @@ def test_it_resumes_exactly(tmp_path, words):
     assert_same_run(train_here(tmp_path, sizes=words), train_here(tmp_path / "straight", sizes=words))
 
 
+BATCHED = ["env.api=vector", "env.kwargs.vectorization_mode=sync", "env.num_envs=2"]
+CLIPPED = "env.train_wrappers=[{_target_:gymnasium.wrappers.vector.ClipReward,min_reward:-0.5}]"
+
+
+def test_a_batched_simulator_gives_rewards_through_its_wrappers(tmp_path):
+    with trainer_for(tmp_path, *tiny("dqn", "dummy"), *FLIP, *BATCHED, CLIPPED) as trainer:
+        for _ in range(20):
+            trainer.interact(learning=False)
+        batch = trainer.agent.buffer.sample(200)
+    reached = (batch.next_obs[:, :3] == batch.next_obs[:, 3:]).all(1)
+    assert torch.equal(batch.reward, torch.where(reached, 0, -0.5)) and 0 < reached.sum() < 200
+
+
+def test_a_subclass_keeps_a_buffer_and_a_key_of_its_own(tmp_path):
+    own = [*tiny("td7", "dummy"), *REACH[:3], "agent._target_=goal_agents.OwnBuffer"]
+    assert train_here(tmp_path, "train.steps=25", sizes=own).status()["state"] == "finished"
+    with pytest.raises(UsageError, match=r"which goal_agents.OwnBuffer replaces"):
+        plan(tmp_path, *own, REACH[-1])
+    with trainer_for(
+        tmp_path, *own, "agent._target_=goal_agents.OwnKey", "agent.hindsight=future"
+    ) as trainer:
+        assert (trainer.agent.strategy, trainer.agent.buffer.hindsight) == ("future", None)
+
+
+@pytest.mark.slow
+def test_pandas_reach_is_relabelled_in_its_own_process(tmp_path):
+    words = ["env=gym", "env.id=panda_gym:PandaReach-v3", "agent.hindsight=future"]
+    with trainer_for(tmp_path, *tiny("sac", "dummy"), *words) as trainer:
+        for _ in range(40):
+            trainer.interact(learning=False)
+        batch = trainer.agent.buffer.sample(200)
+    distances = (batch.next_obs[:, :3] - batch.next_obs[:, 3:6]).norm(dim=1)
+    assert torch.equal(batch.reward, -(distances > 0.05).float()) and 0 < -batch.reward.sum() < 200
+
+
 def trainer_for(tmp_path, *words):
     return contextlib.closing(Trainer(plan(tmp_path, *words).shared, torch.device("cpu"), 99, pytest.fail))
 

@@ -19,6 +19,7 @@ from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.naming import Arm, name_arms
 from ofenet_exp.training.data import steps
 from ofenet_exp.training.data.export import export_dataset
+from ofenet_exp.training.pretrained_agent import start_from
 from ofenet_exp.training.trainer import Trainer
 
 DRIFT = [
@@ -110,6 +111,19 @@ def test_the_agents_scales_take_in_the_data(tmp_path):
         batch = agent.buffer.prior.gather(torch.arange(5))
         assert (batch.action[:, 0].tolist(), batch.reward.tolist()) == ([0, 1, 2, 2, 0], [1, 2, 4, 6, 6])
         assert agent.return_range.extremes.tolist() == [0, 4 / 4 + 6 / 2 + 6]
+
+
+def test_pretrained_networks_keep_their_normaliser_and_widen_their_scale_of_rewards(tmp_path):
+    words = [*tiny("simba_v2", "dummy"), *DRIFT, "train.steps=20"]
+    source = train_here(tmp_path, sizes=words)
+    data = saved(tmp_path, rewards=np.array([0, 0, 0, 0, 1000]))
+    with agent_for(tmp_path, *words, data, f"agent.pretrained='{source.path}'") as (agent, trainer):
+        start_from(agent, trainer._config["agent"]["pretrained"], tmp_path / "copy.safetensors")
+    assert (agent.policy.normalizer.count, agent.return_scale.count, agent.return_scale.largest) == (
+        20,
+        25,
+        1000,
+    )
 
 
 def test_files_as_people_save_them_are_one_arm(tmp_path):

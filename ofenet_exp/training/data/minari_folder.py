@@ -124,7 +124,8 @@ def write_dataset(
         "description": description,
     }
     metadata[_OWN_KEY] = {"id": task.id, "action_repeat": task.action_repeat}
-    if not task.wrappers and task.action_repeat == 1 and (spec := env.apply(_spec_as_json)):
+    is_as_registered = task.api == "gymnasium" and not task.wrappers and task.action_repeat == 1
+    if is_as_registered and (spec := env.apply(_spec_as_json)):
         metadata["env_spec"] = spec
     buffers = (
         minari.data_collector.EpisodeBuffer(
