@@ -5,12 +5,13 @@ from support import tiny, train_here
 from test_cuda_graph import assert_trained_alike, eagerly, sizes_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [
         ("rlpd", "ofenet", "agent.n_critics=3", "agent.n_step=2", "agent.normalize_features=true"),
-        pytest.param(("rainbow", "cnn"), marks=pytest.mark.slow),
-        pytest.param(("td7", "sale"), marks=pytest.mark.slow),
+        ("rainbow", "cnn"),
+        ("td7", "sale"),
     ],
     ids=lambda case: case[0],
 )

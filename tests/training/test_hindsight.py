@@ -121,10 +121,14 @@ def test_it_makes_an_arm_only_where_it_acts(tmp_path):
             [*tiny("sac", "ofenet"), *REACH, "env.isolation=auto", "agent.normalize_features=true"],
             marks=pytest.mark.slow,
         ),
-        [*tiny("rainbow", "dummy"), *FLIP, "env.num_envs=2", "env.kwargs.masked=true"],
+        pytest.param(
+            [*tiny("rainbow", "dummy"), *FLIP, "env.num_envs=2", "env.kwargs.masked=true"],
+            marks=pytest.mark.slow,
+        ),
+        [*tiny("sac", "dummy"), *REACH, "env.num_envs=2"],
         pytest.param([*tiny("td3", "cnn"), *REACH, "env.kwargs.picture=true"], marks=pytest.mark.slow),
     ],
-    ids=["own process", "priorities", "images"],
+    ids=["own process", "priorities", "plain", "images"],
 )
 def test_it_resumes_exactly(tmp_path, words):
     words = [*words, "agent.buffer_size=27"]
@@ -145,6 +149,7 @@ def test_a_batched_simulator_gives_rewards_through_its_wrappers(tmp_path):
     assert torch.equal(batch.reward, torch.where(reached, 0, -0.5)) and 0 < reached.sum() < 200
 
 
+@pytest.mark.slow
 def test_a_subclass_keeps_a_buffer_and_a_key_of_its_own(tmp_path):
     own = [*tiny("td7", "dummy"), *REACH[:3], "agent._target_=goal_agents.OwnBuffer"]
     assert train_here(tmp_path, "train.steps=25", sizes=own).status()["state"] == "finished"

@@ -219,7 +219,14 @@ def test_arms_go_by_their_datas_names_and_each_task_may_have_its_own(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("agent", "extractor"), [("rlpd", "ofenet"), ("td7", "sale"), ("rainbow", "dummy"), ("sql", "dummy")]
+    ("agent", "extractor"),
+    [
+        ("rlpd", "ofenet"),
+        *(
+            pytest.param(*pair, marks=pytest.mark.slow)
+            for pair in [("td7", "sale"), ("rainbow", "dummy"), ("sql", "dummy")]
+        ),
+    ],
 )
 def test_it_needs_no_random_steps_and_resumes_exactly(tmp_path, agent, extractor):
     discrete = ["env.id=toy_envs:Switched-v0", saved(tmp_path, "discrete.npz", actions=np.ones(5))]
