@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.contestants import Contestant, peer, product
 from benchmarks.training_speed import CORES, TURN_SECONDS, WORKLOADS, spread
-from ofenet_exp.text import table
+from ofenet_exp.basics.text import table
 
 SHARING = (4, 8)
 _ENV, _ENV_ID = "halfcheetah", "HalfCheetah-v5"  # pybullet has no wheel for the Python of most GPU images

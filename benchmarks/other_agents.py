@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.contestants import RANDOM_STEPS, Built, entered, repeating, warmed_up
 from benchmarks.training_speed import CORES, TURN_SECONDS, ratios, spread
-from ofenet_exp.text import table
+from ofenet_exp.basics.text import table
 
 WORKLOADS = {
     "TD3, HalfCheetah Bullet": ["agent=td3"],

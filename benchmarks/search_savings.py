@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ofenet_exp.basics.text import table
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.sweep.launch import launch, prepare
-from ofenet_exp.text import table
 from ofenet_exp.training.session import train
 
 SEARCH = [

@@ -36,7 +36,7 @@ def ours(cleanup: contextlib.ExitStack, overrides: list[str], checkout: str | No
 def compare(pairs: Mapping[str, tuple[Entry, Entry]], header: tuple[str, ...], rounds: int) -> None:
     """A row for each pair: both times, and the second's speed as a multiple of the first's."""
     from benchmarks.training_speed import CORES, ratios, spread  # which imports the package
-    from ofenet_exp.text import table
+    from ofenet_exp.basics.text import table
 
     rows = []
     for name, pair in pairs.items():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from benchmarks.contestants import entered, machine, peer, product
-from ofenet_exp.text import size, table
+from ofenet_exp.basics.text import size, table
 
 WORKLOADS = {
     "SAC": ["agent=sac", "extractor=dummy"],

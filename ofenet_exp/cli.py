@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 
 # Imported only when called, so that no command waits for another's libraries.
 _COMMANDS = {

@@ -9,8 +9,8 @@ import threading
 from typing import Any
 
 from ofenet_exp import cli
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.commands import launch
-from ofenet_exp.errors import UsageError
 
 
 def _stop_with_caller() -> None:

@@ -22,11 +22,11 @@ from typing import IO, Any
 import pandas as pd
 
 from ofenet_exp.api.tables import AnyPath, Paths, flat_paths, table_of_runs
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.output import PAGE, default_folder
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.provenance import import_path
-from ofenet_exp.text import counted
 
 _POLL_SECONDS = 0.1
 _TAIL = 2000

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.run_folders import (
     checked_returns,
     distinct,
@@ -23,7 +24,6 @@ from ofenet_exp.runs.folder import Config, Run, Status, find_runs
 from ofenet_exp.runs.identity import flatten
 from ofenet_exp.runs.metrics import ZERO_IF_ABSENT, Row
 from ofenet_exp.runs.search_record import roles_among
-from ofenet_exp.text import counted
 
 AnyPath = str | os.PathLike[str]
 Paths = AnyPath | Iterable[AnyPath]

@@ -9,9 +9,9 @@ import psutil
 import torch
 from torch import Tensor
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.frames import Frames, FramesOnDevice
 from ofenet_exp.buffers.ring import Ring
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Batch, Setup, Spaces, Transition
 from ofenet_exp.interfaces.rows import Rows
 

@@ -8,11 +8,11 @@ import socket
 import time
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.launchers.slurm import scheduler, submissions
 from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import ACTIVE, UNFINISHED, Run, find_runs
-from ofenet_exp.text import counted
 
 _WAIT_SECONDS = 90
 

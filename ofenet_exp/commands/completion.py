@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import yaml
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.commands.launch_flags import parse_flags
 from ofenet_exp.config.source import CONFIG_PATH, ConfigSource
-from ofenet_exp.errors import UsageError
 
 SHELLS = ("bash", "zsh")
 # bash splits a word at `=`, and then replaces only what follows it.

@@ -13,11 +13,11 @@ from typing import Literal, NamedTuple
 import torch
 
 from ofenet_exp.backends.cpu import native
+from ofenet_exp.basics.text import counted, printable, size
 from ofenet_exp.launchers import allocation, gpu_support
 from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.launchers.slurm import scheduler
 from ofenet_exp.launchers.slurm.batch import array_limit, longest_minutes, submit_limit
-from ofenet_exp.text import counted, printable, size
 from ofenet_exp.tracking.settings import NO_LOGIN
 
 _SLURM_COMMANDS = ("sbatch", "srun", "squeue", "scancel", "scontrol", "sinfo")

@@ -10,6 +10,8 @@ from typing import Any, cast
 import numpy as np
 from gymnasium.spaces import Box
 
+from ofenet_exp.basics.errors import Diverged, UsageError
+from ofenet_exp.basics.text import counted, printable
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
@@ -19,11 +21,9 @@ from ofenet_exp.envs.observations import NoImages
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import TeamCodec, codec_of
 from ofenet_exp.envs.trial import try_task
-from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.code_versions import Code
 from ofenet_exp.runs.folder import Run
-from ofenet_exp.text import counted, printable
 from ofenet_exp.training import video
 from ofenet_exp.training.batched_evaluation import evaluator_of, with_a_row_for_each
 from ofenet_exp.training.evaluation import scores

@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.runs.folder import Run
-from ofenet_exp.text import counted
 from ofenet_exp.training.data.export import export_dataset
 from ofenet_exp.training.onnx_file import write_onnx
 from ofenet_exp.training.saved_policy import load_policy

@@ -4,9 +4,9 @@ import argparse
 import re
 from pathlib import Path
 
-from ofenet_exp import text
+from ofenet_exp.basics import text
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.commands.report import count_flag, print_lines
-from ofenet_exp.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import argparse
 from importlib import metadata
 from pathlib import Path
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.source import CONFIG_PATH, ConfigSource
-from ofenet_exp.errors import UsageError
 
 _EXAMPLES = """\
 examples:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.basics.text import counted, duration, size
 from ofenet_exp.commands import search_summary, tables
 from ofenet_exp.commands.progress import Display
 from ofenet_exp.config.source import ConfigSource
@@ -11,7 +12,6 @@ from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.sweep.estimate import NoEstimate, estimate, wall_seconds
 from ofenet_exp.sweep.launch import conclude, launch, prepare
 from ofenet_exp.sweep.search.driver import SearchPlan
-from ofenet_exp.text import counted, duration, size
 
 
 def run_sweep(source: ConfigSource, words: list[str], multirun: bool, on_plan: Callable[[Plan], None]) -> int:

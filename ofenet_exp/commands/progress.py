@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from ofenet_exp.basics.text import printable, table
 from ofenet_exp.commands import tables
 from ofenet_exp.launchers.plan import Watcher
 from ofenet_exp.runs.folder import Run, Status
-from ofenet_exp.text import printable, table
 
 _LIVE_SECONDS = 0.5
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from ofenet_exp.basics.text import counted, size
 from ofenet_exp.runs.folder import Run, find_runs
 from ofenet_exp.runs.search_record import results_among
-from ofenet_exp.text import counted, size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

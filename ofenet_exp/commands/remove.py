@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted, printable, table
 from ofenet_exp.report.inputs.choice import choose, name_sweep, settings_by_run
 from ofenet_exp.runs import removal
 from ofenet_exp.runs.folder import Run, find_runs
-from ofenet_exp.text import counted, printable, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from ofenet_exp import text
+from ofenet_exp.basics import text
 from ofenet_exp.report.inputs.numerals import parse_count
 from ofenet_exp.report.output import default_folder
 

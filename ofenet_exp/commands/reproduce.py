@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
+from ofenet_exp.basics.text import printable
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.sweep.reproduce import Reproduction
-from ofenet_exp.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from ofenet_exp.basics.text import counted
 from ofenet_exp.runs.removal import restore
-from ofenet_exp.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

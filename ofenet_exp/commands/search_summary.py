@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from ofenet_exp.basics.text import printable, table
 from ofenet_exp.runs.identity import show
 from ofenet_exp.runs.search_record import BEST_FILE, FOLDER, TRIALS_FILE, Record
-from ofenet_exp.text import printable, table
 
 _TRIALS_SHOWN = 10
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.basics.text import counted, printable, table
 from ofenet_exp.commands import search_summary, tables
 from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs import launchers
 from ofenet_exp.runs.folder import Run, Status, find_runs, stalled_seconds
 from ofenet_exp.runs.search_record import read_record, results_among
-from ofenet_exp.text import counted, printable, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,10 +12,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted, printable
 from ofenet_exp.commands import tables
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run, find_runs
-from ofenet_exp.text import counted, printable
 from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.description import Names, describe, hide_variables, name_sweep
 from ofenet_exp.tracking.settings import NO_LOGIN, project_name

@@ -5,11 +5,11 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from ofenet_exp.basics.text import duration, printable, table
 from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs.arms import members, sampled_configs
 from ofenet_exp.runs.code_versions import differences, edited_since
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
-from ofenet_exp.text import duration, printable, table
 
 Statuses = Mapping[Run, Status]
 RUN_HEADER = ("run", "state", "step", "return", "steps/s", "left")

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ofenet_exp.basics.text import counted, duration, printable, table
 from ofenet_exp.commands import sparklines, tables
 from ofenet_exp.runs.arms import members, sampled_configs
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
 from ofenet_exp.runs.following import Followed
 from ofenet_exp.runs.naming import natural_order
 from ofenet_exp.runs.search_record import roles_among
-from ofenet_exp.text import counted, duration, printable, table
 
 _HEADER = ("arm", "curve", "return", "trend", "done", "left", "runs")
 _BESIDE_THE_CURVE = 52  # characters for the columns after it

@@ -5,6 +5,7 @@ import dataclasses
 import typing
 from collections.abc import Sequence
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.overrides import Axis, parse
@@ -13,7 +14,6 @@ from ofenet_exp.config.signatures import coerce
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.envs.limits import LIMIT
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import UsageError
 
 _KEYS = ("id", "kwargs", "wrappers", "action_repeat", "success")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ofenet_exp.basics.text import size
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.envs.task import Task
@@ -13,7 +14,6 @@ from ofenet_exp.envs.vector import VECTOR
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config
-from ofenet_exp.text import size
 from ofenet_exp.training.assemble import experience_of
 
 MOST_BYTES = 4 * 10**12

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import MOST_BYTES, Checked
 from ofenet_exp.config.classes import (
@@ -29,7 +30,6 @@ from ofenet_exp.config.parts import check_parts, drop_unrequested
 from ofenet_exp.config.recipe import general_values
 from ofenet_exp.config.schema import OPTIMIZER_TYPES
 from ofenet_exp.config.widen import count_parameters, matching_widths
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import extractors_spaces
 from ofenet_exp.runs.folder import Config, Run

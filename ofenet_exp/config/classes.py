@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from ofenet_exp.basics.errors import UsageError, described
 from ofenet_exp.config.schema import OPTIMIZER_TYPES, PLAIN_SECTIONS
 from ofenet_exp.config.signatures import Signature, signature_of, spelled
-from ofenet_exp.errors import UsageError, described
 from ofenet_exp.interfaces import Agent, Extractor
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.older_runs import older_values

@@ -17,11 +17,11 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.dotted_keys import Tree
 from ofenet_exp.config.presets import apply_presets, preferred_choices
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.yaml_files import SCHEME
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import GROUPS, flatten
 
 # The keys of Hydra's Optuna sweeper, below `hydra.sweeper`, and ours below `search`.

@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.identity import show
 
 Tree = dict[str, Any]

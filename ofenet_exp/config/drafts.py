@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.dotted_keys import Tree
 from ofenet_exp.config.overrides import MAX_RUNS, Axis, parse, too_many_runs, with_known_choices
 from ofenet_exp.config.study import Study, StudyArm
-from ofenet_exp.errors import UsageError
 
 Point = list[tuple[Axis, Any]]  # one value of each axis
 Arms = list[tuple[dict[str, str], list[Axis]]]  # each one's `Draft.study`, and its axes

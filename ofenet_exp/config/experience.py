@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from ofenet_exp.agents.off_policy import OffPolicy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.mixed import MixedBuffer
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.config.keys import KeyChecker
@@ -25,7 +26,6 @@ from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.rewards import wrappers_passed_by
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Fraction
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import BY_TASK, show

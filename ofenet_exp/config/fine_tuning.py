@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import blueprint_of
 from ofenet_exp.training.pretrained_agent import check_meaning, load_networks, read_networks

@@ -5,13 +5,13 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ofenet_exp.basics.errors import suggest
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.classes import BUILT, SECTIONS
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.presets import base_preset
 from ofenet_exp.config.schema import TopLevel
 from ofenet_exp.config.signatures import Signature, coerce, signature_of
-from ofenet_exp.errors import suggest
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.identity import show
 

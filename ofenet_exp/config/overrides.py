@@ -19,8 +19,8 @@ from hydra.core.override_parser.types import (
 )
 from hydra.errors import HydraException
 
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.config.compose import SWEEPER_KEYS, Composer
-from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.runs.identity import GROUPS
 
 MAX_RUNS = 10_000

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.classes import target_class
 from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.keys import KeyChecker
@@ -14,7 +15,6 @@ from ofenet_exp.envs.parallel import PETTINGZOO
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.trial import Trial, try_task
 from ofenet_exp.envs.vector import VECTOR
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces
 from ofenet_exp.interfaces.teams import TeamSpaces
 from ofenet_exp.runs.folder import Config

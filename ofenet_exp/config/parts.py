@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from ofenet_exp.backends.cpu.replay.surroundings import is_users
+from ofenet_exp.basics.errors import UsageError, described, suggest
 from ofenet_exp.config.classes import class_of, section_signature
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.signatures import signature_of
-from ofenet_exp.errors import UsageError, described, suggest
 from ofenet_exp.nets.choices import NETWORKS, Choices, PartName, build_network
 from ofenet_exp.runs.folder import Config
 

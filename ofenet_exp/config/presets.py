@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.config.dotted_keys import Tree
 from ofenet_exp.config.source import CONFIG_PATH
-from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.runs.identity import BY_TASK
 
 _DEFAULT, _PRESET = "_default_", "_preset_"

@@ -4,11 +4,11 @@ import contextlib
 import copy
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.classes import section_signature
 from ofenet_exp.config.drafts import Draft
 from ofenet_exp.config.signatures import spelled
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.identity import BY_TASK, flatten
 

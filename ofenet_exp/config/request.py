@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, replace
 
 from omegaconf import OmegaConf
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import printable
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.checks import Checker, drop_adams_options
@@ -16,9 +18,7 @@ from ofenet_exp.config.parts import drop_unrequested
 from ofenet_exp.config.search import SearchRequest, read_search_settings
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.study import Study
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.older_runs import with_present_paths
-from ofenet_exp.text import printable
 
 
 @dataclass

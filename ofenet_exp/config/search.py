@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le, Lt
 
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.checks import Checker
@@ -18,7 +19,6 @@ from ofenet_exp.config.overrides import MAX_RUNS, Axis, as_typed, too_many_runs
 from ofenet_exp.config.pairing import LeftOut
 from ofenet_exp.config.signatures import coerce, signature_of
 from ofenet_exp.config.study import Study
-from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.interfaces import Count, Several
 from ofenet_exp.runs.identity import is_task_setting, show
 

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checks import Checker
 from ofenet_exp.config.classes import inherited_values
@@ -13,7 +14,6 @@ from ofenet_exp.config.overrides import Axis, parse, with_known_choices
 from ofenet_exp.config.request import Request
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.study import Study
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.runs.older_runs import with_added
 

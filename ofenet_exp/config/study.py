@@ -7,9 +7,9 @@ from typing import Self
 import pydantic
 import yaml
 
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.overrides import Axis
-from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.runs.files import write_atomically
 
 _MARK = "# Written by each launch of the experiment. Delete this line to keep your own edits.\n"

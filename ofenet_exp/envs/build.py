@@ -15,8 +15,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from ofenet_exp.basics.errors import UsageError, described, suggest, where_raised
 from ofenet_exp.envs.limits import LIMIT, Relimited, arguments_taken
-from ofenet_exp.errors import UsageError, described, suggest, where_raised
 
 _BULLET = "pybullet_envs_gymnasium"
 _BULLET_MODULES = (_BULLET, "pybullet", "pybullet_data", "pybullet_utils")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from ofenet_exp.basics.errors import TaskFailed, UsageError
 from ofenet_exp.envs.batches import boxes_in, masks_by_row, observation_at, rows_in
 from ofenet_exp.envs.observations import Description, Observations, describe_observations
-from ofenet_exp.errors import TaskFailed, UsageError
 from ofenet_exp.interfaces import Spaces
 
 # Such a bound is somebody's word for infinity, as float32's maximum often is.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import Description, channels_are_last
-from ofenet_exp.errors import UsageError
 
 _SLACK = 1.01  # of an action's reach, for rounding
 

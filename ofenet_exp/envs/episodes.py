@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ofenet_exp.basics.errors import Diverged, TaskFailed
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.wrappers import MASK, success_in
-from ofenet_exp.errors import Diverged, TaskFailed
 from ofenet_exp.interfaces import Transition
 
 

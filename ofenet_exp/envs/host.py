@@ -18,11 +18,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ofenet_exp.basics.errors import TaskFailed, UsageError, described
+from ofenet_exp.basics.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.isolated import SHOW_STACK, Line
 from ofenet_exp.envs.wrappers import MASK, SUCCESS
-from ofenet_exp.errors import TaskFailed, UsageError, described
-from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.runs import user_modules
 
 # SLURM sends these to every process of a job. The worker acts on them, and needs the task until it has.

@@ -17,9 +17,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from ofenet_exp.basics.errors import TaskFailed
 from ofenet_exp.envs.instance import Facts, Instance
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import TaskFailed
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import STALL_SECONDS
 from ofenet_exp.runs.provenance import import_path

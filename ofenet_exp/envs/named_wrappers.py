@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError, described
 from ofenet_exp.envs.limits import parameters_of
-from ofenet_exp.errors import UsageError, described
 
 Wrapper = str | Mapping[str, Any]
 _HARMLESS = re.compile(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from ofenet_exp.errors import TaskFailed, UsageError
+from ofenet_exp.basics.errors import TaskFailed, UsageError
 
 Description = dict[str, Any]
 _FEW_CHANNELS = 4

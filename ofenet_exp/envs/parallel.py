@@ -11,11 +11,11 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from ofenet_exp.basics.errors import TaskFailed, UsageError, described, suggest
 from ofenet_exp.envs.build import missing_extra
 from ofenet_exp.envs.limits import LIMIT, arguments_taken
 from ofenet_exp.envs.observations import is_image
 from ofenet_exp.envs.wrappers import MASK, SUCCESS, SUCCESS_ON_THE_WAY, reset_result, success_in
-from ofenet_exp.errors import TaskFailed, UsageError, described, suggest
 
 PETTINGZOO = "pettingzoo"
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.build import ENVPOOL, is_known, make_env_or_explain
 from ofenet_exp.envs.limits import LIMIT, Relimited, lengthened
 from ofenet_exp.envs.named_wrappers import Wrapper, foreign_targets, wrap
@@ -14,7 +15,6 @@ from ofenet_exp.envs.parallel import PETTINGZOO, is_mpe, joint_env, make_paralle
 from ofenet_exp.envs.vector import VECTOR, Batched, OneRow
 from ofenet_exp.envs.vector_build import make_simulator
 from ofenet_exp.envs.wrappers import ActionRepeat, LastingSuccess, WithMask
-from ofenet_exp.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)

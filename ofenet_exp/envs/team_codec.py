@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
+from ofenet_exp.basics.errors import Diverged, UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import Observations, describe_observations
 from ofenet_exp.envs.parallel import Moment, MomentSpace, mask_of
-from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces.teams import BESIDE_OBS, Group, TeamSpaces
 
 

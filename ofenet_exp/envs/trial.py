@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from ofenet_exp.basics.errors import Diverged, UsageError, described
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Episode
 from ofenet_exp.envs.instance import Facts, Instance
@@ -18,7 +19,6 @@ from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
 from ofenet_exp.envs.units import Readings
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import Diverged, UsageError, described
 
 _APIS = {
     "gymnasium": "Gymnasium's reset(*, seed=None, options=None) returns (observation, info), and its "

@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ofenet_exp.basics.errors import TaskFailed, UsageError
 from ofenet_exp.envs.limits import LIMIT
 from ofenet_exp.envs.parallel import mask_of
 from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result, success_in
-from ofenet_exp.errors import TaskFailed, UsageError
 
 VECTOR = "vector"
 _LAST_OBSERVATION = ("final_obs", "final_observation")

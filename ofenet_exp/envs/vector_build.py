@@ -11,9 +11,9 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.build import ENVPOOL, explaining_failure
 from ofenet_exp.envs.limits import LIMIT
-from ofenet_exp.errors import UsageError
 
 _NO_LIMIT = 2**31 - 1  # as EnvPool writes it
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ofenet_exp.basics.errors import Diverged
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.vector import Sight
 from ofenet_exp.envs.wrappers import SUCCESS
-from ofenet_exp.errors import Diverged
 from ofenet_exp.interfaces import Transition
 
 

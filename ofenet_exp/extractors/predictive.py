@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import Batch, Extractor, Metrics
 from ofenet_exp.nets.optimizer import Optimizer
 

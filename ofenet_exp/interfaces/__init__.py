@@ -309,6 +309,9 @@ class Agent(_Configurable):
     def update_extractor(self) -> Metrics:
         """Hand the extractor one batch. Pretraining repeats this."""
 
+    def follow_extractor(self) -> None:
+        """After `extractor.pretrained` has been loaded, for an agent that keeps copies of its extractor."""
+
     def policy_to_evaluate(self) -> Policy:
         """What evaluation plays and what is saved. It has the structure of `policy`."""
         return self.policy

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 
 
 def settled(extractor: Any) -> Any:

@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.study import Study
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import launch_code, locks
 from ofenet_exp.runs.edits import Edits
 from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import arm_label, task_settings
 from ofenet_exp.runs.user_modules import Source
-from ofenet_exp.text import counted
 
 Action = Literal["new", "resumed", "extended", "restarted", "finished", "diverged", "damaged", "in SLURM"]
 

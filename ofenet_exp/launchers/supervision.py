@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Literal
 
+from ofenet_exp.basics.text import duration
 from ofenet_exp.launchers import worker
 from ofenet_exp.runs.folder import Run, Status, stalled_seconds
 from ofenet_exp.runs.run_lock import RunLock
-from ofenet_exp.text import duration
 
 
 @contextlib.contextmanager

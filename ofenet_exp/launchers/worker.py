@@ -14,9 +14,9 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
-from ofenet_exp.errors import UsageError, described, is_out_of_gpu_memory
+from ofenet_exp.basics.errors import UsageError, described, is_out_of_gpu_memory
+from ofenet_exp.basics.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.launchers.startup import quick_imports
-from ofenet_exp.processes import adopt_orphans, end_descendants, handle_but_not_in_children
 from ofenet_exp.runs import launch_code, user_modules
 from ofenet_exp.runs.files import is_disk_full
 from ofenet_exp.runs.folder import STALL_SECONDS, Run

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.spellings import alike_spellings
 from ofenet_exp.report.inputs.trials import BROKEN, RETURN, Trial
 from ofenet_exp.report.statistics.aggregate import Aggregate
@@ -11,7 +12,6 @@ from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import FEW_SEEDS
 from ofenet_exp.report.wording import listed, seeds_named
 from ofenet_exp.runs.code_versions import differences
-from ofenet_exp.text import counted
 
 _ALIKE = 1.25  # the ratio of two grids that score much the same
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.report.caveats import find_caveats
 from ofenet_exp.report.inputs.arms import ARMS_FILE, ArmsFile, choose_baseline, line_up, read_arms_file
 from ofenet_exp.report.inputs.exclusions import leave_out

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.metric import Metric
 from ofenet_exp.report.inputs.trials import BROKEN, UNFINISHED
 from ofenet_exp.report.statistics.aggregate import Aggregate
@@ -17,7 +18,6 @@ from ofenet_exp.report.statistics.estimates import (
     welch_difference,
 )
 from ofenet_exp.report.wording import SCORE_DECIMALS, at_steps, listed, number, return_decimals
-from ofenet_exp.text import counted
 
 Strength = Literal["supported", "tentative", "unsupported"]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.code_versions import Code, own_classes
 from ofenet_exp.runs.folder import Config, Run, Status
 from ofenet_exp.runs.identity import arm_hash

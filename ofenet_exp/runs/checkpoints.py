@@ -10,7 +10,7 @@ from typing import Any
 import safetensors
 from torch import Tensor
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import arm_hash

@@ -4,7 +4,7 @@ import errno
 import os
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 
 FORMAT = 3
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs import integrity, launchers, older_runs, run_lock
 from ofenet_exp.runs.edits import Edits

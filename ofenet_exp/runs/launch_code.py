@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.code_versions import syntax_of
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 
 
 def acquire(path: Path, wait_s: float = 0.0) -> BinaryIO | None:

@@ -8,11 +8,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.runs.folder import ACTIVE, SET_ASIDE, Run
 from ofenet_exp.runs.integrity import hash_in
 from ofenet_exp.runs.search_record import read_record
-from ofenet_exp.text import counted
 
 _SHELF = "removed-"
 

@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.runs import integrity, locks
 from ofenet_exp.runs.files import FORMAT, check_format, write_atomically
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.identity import arm_hash
-from ofenet_exp.text import counted
 
 FOLDER, RECORD_FILE, TRIALS_FILE, BEST_FILE = "search", "search.json", "trials.csv", "best.yaml"
 _LOCK_SECONDS = 600

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.search_record import results_among

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from ofenet_exp.errors import Diverged
+from ofenet_exp.basics.errors import Diverged
 from ofenet_exp.launchers.local import memory_for_one_run
 from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.launchers.plan import Plan, PlannedRun

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.backends.cpu.bfloat16_gain import note_on_bfloat16
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.request import Request, read_request
 from ofenet_exp.config.search import SearchRequest
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.local import LocalLauncher
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.runs import user_modules

@@ -7,9 +7,10 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.request import Request
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Action, Plan, PlannedRun
 from ofenet_exp.launchers.slurm import submissions
 from ofenet_exp.runs import launch_code, user_modules
@@ -19,7 +20,6 @@ from ofenet_exp.runs.identity import arm_folder_name, arm_hash, arm_settings, fl
 from ofenet_exp.runs.user_modules import Source
 from ofenet_exp.sweep.staleness import Staleness
 from ofenet_exp.sweep.stored_arms import StoredArms
-from ofenet_exp.text import counted
 from ofenet_exp.training.policy_file import UnusablePolicy, read_policy_of
 
 _SWEEP_WIDE = ("root", "name", "dry_run", "rerun", "edits", "launcher")

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.overrides import as_typed
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.stored import read_stored_request
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.report.inputs.choice import choose, name_sweep, settings_by_run
 from ofenet_exp.runs import user_modules

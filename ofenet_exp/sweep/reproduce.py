@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ofenet_exp.backends.cpu import native
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers import worker
 from ofenet_exp.launchers.supervision import WorkerProcess, catching
 from ofenet_exp.runs import provenance, user_modules

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.config.classes import inherited_values
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs import launch_code
 from ofenet_exp.runs.code_versions import CLASS_GROUPS, Code, own_classes
 from ofenet_exp.runs.edits import Edits
 from ofenet_exp.runs.folder import ACTIVE, Config, Run
 from ofenet_exp.runs.identity import arm_hash
 from ofenet_exp.sweep.stored_arms import StoredArms
-from ofenet_exp.text import counted
 
 
 @dataclass

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.classes import inherited_values, section_signature, stored_names
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.code_versions import CLASS_GROUPS, own_classes
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.runs.identity import GROUPS, arm_hash, arm_label, arm_settings, show

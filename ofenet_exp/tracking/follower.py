@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import printable
 from ofenet_exp.runs.folder import Run
-from ofenet_exp.text import printable
 from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.description import describe, hide_variables, names_around
 from ofenet_exp.tracking.snapshot import Snapshot, claim

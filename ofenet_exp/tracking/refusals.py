@@ -7,7 +7,7 @@ from pathlib import Path
 
 import wandb
 
-from ofenet_exp.text import printable
+from ofenet_exp.basics.text import printable
 from ofenet_exp.tracking import timeouts
 from ofenet_exp.tracking.timeouts import NoAnswer, RunRefused, one_line
 

@@ -9,7 +9,7 @@ from types import FrameType
 
 import psutil
 
-from ofenet_exp.text import printable
+from ofenet_exp.basics.text import printable
 
 _DEFAULT_SECONDS = 30.0
 _LOOK_SECONDS = 0.25

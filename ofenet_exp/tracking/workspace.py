@@ -8,7 +8,7 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as views
 
-from ofenet_exp.text import printable
+from ofenet_exp.basics.text import printable
 from ofenet_exp.tracking.description import name_sweep
 from ofenet_exp.tracking.links import Link
 from ofenet_exp.tracking.snapshot import Snapshot

@@ -5,13 +5,13 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.episodes import Stream, TrainingEnvs, derive_seed
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
 from ofenet_exp.envs.vector import VECTOR
 from ofenet_exp.envs.vector_episodes import VectorEpisodes
-from ofenet_exp.errors import UsageError
 from ofenet_exp.training.batched_evaluation import evaluator_of, with_a_row_for_each
 from ofenet_exp.training.evaluation import Evaluator
 

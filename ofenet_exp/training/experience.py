@@ -12,12 +12,12 @@ import torch
 from ofenet_exp.agents.feeding import with_clipped_reward
 from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.backends.cuda import gpu
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.hindsight import Hindsight
 from ofenet_exp.buffers.mixed import MixedBuffer
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.rewards import training_rewards
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Agent
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import experience_of

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ofenet_exp.basics.errors import Diverged, UsageError, described
 from ofenet_exp.buffers.hindsight import Goals
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.columns import Columns, unflattened
 from ofenet_exp.envs.episodes import Episode
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.rewards import ACHIEVED, DESIRED, computes_rewards, goal_rewards
-from ofenet_exp.errors import Diverged, UsageError, described
 from ofenet_exp.interfaces import Transition
 
 _TRIED_STEPS = 32

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.files import write_atomically
 from ofenet_exp.training.onnx_graph import NEXT_STATE, STATE, Input, Seat, WholePolicy
 from ofenet_exp.training.saved_policy import SavedPolicy

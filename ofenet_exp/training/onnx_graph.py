@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import channels_are_last
 from ofenet_exp.envs.team_codec import TeamCodec
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import UsageError
 from ofenet_exp.nets.hierarchy import HierarchicalPolicy
 from ofenet_exp.training.saved_policy import SavedPolicy
 

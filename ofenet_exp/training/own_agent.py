@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Agent
 from ofenet_exp.interfaces.modes import in_mode
 

@@ -13,7 +13,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.files import FORMAT, check_format
 from ofenet_exp.runs.folder import Damage, Run
 from ofenet_exp.runs.state_file import Damaged, check_seal, metadata_in, write_sealed

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import Extractor
 from ofenet_exp.training.policy_file import read_policy
 from ofenet_exp.training.stored_names import load_weights, stored_weights

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import Agent
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Run

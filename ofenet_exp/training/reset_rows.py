@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from ofenet_exp.agents.on_policy import OnPolicy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.lanes import Lanes
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Agent, Transition
 
 IN_STEP_REMEDY = "Use a simulator whose autoreset mode is SAME_STEP, or leave out env.api=vector."

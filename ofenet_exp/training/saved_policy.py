@@ -16,11 +16,11 @@ import torch
 import yaml
 from torch import Tensor
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import TeamCodec, described_codec
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import UsageError
 from ofenet_exp.extractors.cnn import CNN
 from ofenet_exp.extractors.dummy import Dummy
 from ofenet_exp.extractors.ofenet import OFENet

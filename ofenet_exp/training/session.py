@@ -14,7 +14,7 @@ import torch
 
 from ofenet_exp.backends.choice import FELL_BACK, GRAPHED
 from ofenet_exp.backends.cpu import native
-from ofenet_exp.errors import Diverged
+from ofenet_exp.basics.errors import Diverged
 from ofenet_exp.runs import launch_code, provenance
 from ofenet_exp.runs.checkpoints import Checkpoints, ForeignCheckpoint
 from ofenet_exp.runs.folder import Run, State

@@ -15,8 +15,8 @@ from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.backends.choice import FELL_BACK, build_agent
 from ofenet_exp.backends.cpu.account import account_of
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
+from ofenet_exp.basics.errors import Diverged, UsageError
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
-from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.interfaces import Metrics, Transition
 from ofenet_exp.interfaces.modes import in_mode
 from ofenet_exp.nets.generators import GlobalGenerators
@@ -107,6 +107,7 @@ class Trainer:
     def load_pretrained_extractor(self) -> None:
         if source := self._config["extractor"].get("pretrained"):
             load_pretrained(self.agent.extractor, Path(source["path"]), source["digest"])
+            self.agent.follow_extractor()
 
     @property
     def backend(self) -> str:

@@ -11,12 +11,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.build import uses_mujoco
 from ofenet_exp.envs.instance import Facts, Instance
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.maze import SUBGOAL_COLOUR
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Policy
 from ofenet_exp.nets.hierarchy import HierarchicalPolicy
 

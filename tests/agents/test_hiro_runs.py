@@ -11,11 +11,11 @@ from support import plan, tiny, train_here
 
 from ofenet_exp import load_policy
 from ofenet_exp.agents.hiro.settings import entries
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.envs.maze import SUBGOAL_COLOUR, unbounded
-from ofenet_exp.errors import UsageError
 from ofenet_exp.training.trainer import Trainer
 
 MAZE = ["agent=hiro", "env=point_maze"]

@@ -13,7 +13,7 @@ from support import plan, tiny, train_here
 from ofenet_exp import load_policy
 from ofenet_exp.agents.actor_critic.held_noise import HeldNoise
 from ofenet_exp.agents.redq import REDQ
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import Inherited, Tally, Transition
 from ofenet_exp.nets.batch_normed import Residual
 from ofenet_exp.nets.gaussian import SquashedGaussian

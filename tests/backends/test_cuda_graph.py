@@ -27,10 +27,10 @@ from support import (
 
 from ofenet_exp.backends.cuda import steps
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.commands import tables
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers import worker
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.identity import arm_hash

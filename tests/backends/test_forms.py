@@ -11,7 +11,7 @@ from torch import nn
 from ofenet_exp.backends.cpu import native
 from ofenet_exp.backends.cpu.descent import KernelOptimizer
 from ofenet_exp.backends.cpu.tuned import tune
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.nets.ensemble import CriticEnsemble, Lesson
 from ofenet_exp.nets.heads import Scalar
 from ofenet_exp.nets.optimizer import Optimizer
@@ -157,3 +157,17 @@ def test_only_the_exact_built_in_loss_is_fused(is_own):
     expected = (1 + is_own) * (critics(x) - 1).square().mean().item()
     assert critics.fit(x, torch.ones(5), lesson).item() == pytest.approx(expected)
     assert (critics.weights[0].grad is not None) == is_own
+
+
+@pytest.mark.parametrize("varying", ["100", "010", "001", "110", "011", "101"])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_the_gradient_reaches_every_joined_part_that_learns(varying, axis):
+    results = []
+    for kind, prepare in ((Optimizer, lambda net: None), (KernelOptimizer, tune)):
+        torch.manual_seed(0)
+        prepare(net := nn.Sequential(nn.Linear(6, 5), nn.Tanh()))
+        parts = [torch.randn((size, 6) if axis == 0 else (6, size)) for size in (1, 2, 3)]
+        learning = [part.requires_grad_() for part, flag in zip(parts, varying, strict=True) if flag == "1"]
+        kind(*optim_part({}), learning).minimize(net(torch.cat(parts, axis)).square().sum())
+        results.append([part.grad for part in learning])
+    torch.testing.assert_close(*results)

@@ -57,7 +57,7 @@ def test_linear_layers_of_any_shape(sizes, members, shared, activation, halved, 
     (rows, inputs, units), count, members = sizes, len(members), torch.tensor(members)
     x, weight = inside_a_border(*[count][shared:], rows, inputs)[0], inside_a_border(3, units, inputs)[0]
     bias, y, first = torch.randn(3, units), torch.empty(count, rows, units), int(first * inputs)
-    weight /= inputs**0.5
+    weight, last = weight.div_(inputs**0.5), max(first, inputs - rows % 3) if units > 1 else inputs
 
     def exact(tensor):
         return (tensor.bfloat16() if halved else tensor).double()
@@ -70,11 +70,11 @@ def test_linear_layers_of_any_shape(sizes, members, shared, activation, halved, 
     gradient, (to_x, around_x) = incoming.clone(), inside_a_border(*x.shape)
     (to_weight, around_weight), to_bias = inside_a_border(count, units, inputs), torch.empty(count, units)
     own = (to_weight, to_bias) if learns else (None, None)
-    kernels.linear_back((activation, halved, first, False, x, weight, y, gradient, to_x, *own, members))
+    kernels.linear_back((activation, halved, first, last, False, x, weight, y, gradient, to_x, *own, members))
     (expected,) = torch.autograd.grad(ACTIVATIONS[activation](raw), raw, incoming.double())
     torch.testing.assert_close(gradient.double(), expected, rtol=0, atol=1e-4)
     through = (exact(gradient) @ exact(weight[members])).sum_to_size(x.shape)
-    through[..., :first] = 0
+    through[..., :first] = through[..., last:] = 0
     torch.testing.assert_close(to_x.double(), through, rtol=0, atol=1e-4)
     if learns:
         torch.testing.assert_close(to_weight.double(), exact(gradient).mT @ exact(x), rtol=0, atol=2e-4)
@@ -95,7 +95,7 @@ def test_activations_and_their_slopes_over_the_whole_range(each_build, activatio
     layer.activation, exact = activation, x.double().requires_grad_()
     torch.testing.assert_close(layer.forward(x), plain(exact).float(), rtol=1e-6, atol=1e-20, equal_nan=True)
     (slopes,) = torch.autograd.grad(plain(exact).sum(), exact)
-    found = layer.backward(torch.ones_like(x), False, 0)[0]
+    found = layer.backward(torch.ones_like(x), False, layers.EVERY)[0]
     torch.testing.assert_close(found[:-1], slopes[:-1].float(), rtol=1e-5, atol=1e-6)
 
 
@@ -104,7 +104,7 @@ def assert_same_passes(layer, plain, x, *others):
     inputs = [each.double().requires_grad_() for each in (x, *filter(torch.is_tensor, layer.parameters))]
     expected, found = plain(*inputs, *(each.double() for each in others)), layer.forward(x, *others)
     incoming = tree_map(torch.randn_like, found)
-    to_x, own = layer.backward(tree_map(torch.clone, incoming), True, 0)
+    to_x, own = layer.backward(tree_map(torch.clone, incoming), True, layers.EVERY)
     gradients = torch.autograd.grad(expected, inputs, tree_map(torch.Tensor.double, incoming))
     results = tree_leaves([found, list(filter(torch.is_tensor, tree_leaves([to_x, own])))])
     torch.testing.assert_close(
@@ -154,7 +154,7 @@ def test_dropout_hits_each_position_at_its_rate_and_the_gradient_alike(each_buil
     assert outputs.unique().tolist() == pytest.approx([0, 1 / 0.7])
     assert (outputs == 0).float().mean() == pytest.approx(0.3, abs=0.004)
     assert ((outputs == 0).float().mean(0) - 0.3).abs().max() < 0.03
-    assert layer.backward(torch.ones(5, 10), True, 0)[0].equal(outputs[-1])
+    assert layer.backward(torch.ones(5, 10), True, layers.EVERY)[0].equal(outputs[-1])
 
 
 @pytest.mark.slow

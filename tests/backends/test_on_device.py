@@ -20,9 +20,9 @@ from ofenet_exp.agents.schedules import ramp
 from ofenet_exp.agents.sql import SoftQ
 from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.backends.cuda import steps
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.priorities import Priorities, PrioritiesOnDevice
 from ofenet_exp.buffers.replay import ReplayBuffer
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Spaces, Transition
 from ofenet_exp.nets.optimizer import Optimizer
 from ofenet_exp.training.state import stateful_parts

@@ -85,7 +85,7 @@ def same_mask_on_both_paths(patch):
         return (torch.arange(x.shape[1] * x.shape[2]) % 5 != 1).view(x.shape[1:])
 
     def drop(layer, x, *_):
-        return x.mul_(mask(x) / (1 - layer._rate)), ()
+        return x.mul_(mask(x) * layer._scale), ()
 
     patch.setattr(layers.Drop, "forward", lambda layer, x: drop(layer, x)[0])
     patch.setattr(layers.Drop, "backward", drop)

@@ -7,8 +7,8 @@ import pytest
 import torch
 from support import launch, plan
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
-from ofenet_exp.errors import UsageError
 
 BAD = {
     "agent.gama=0.9": "agent.gama=0.9: there is no such key. Did you mean agent.gamma?",

@@ -4,11 +4,11 @@ import pytest
 import yaml
 from support import CHECKOUT, TEAMS, plan
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.classes import section_signature
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 
 
 def test_rates_follow_optim_lr_and_tasks_bring_their_sizes(tmp_path):

@@ -10,8 +10,8 @@ import torch
 from support import assert_same_run, plan, tiny, train_here, untimed_metrics
 
 from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
-from ofenet_exp.errors import UsageError
 from ofenet_exp.training.trainer import Trainer
 
 VECTOR = ["env=gym", "env.api=vector", "env.isolation=none", "env.num_envs=3"]

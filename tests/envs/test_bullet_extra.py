@@ -6,8 +6,8 @@ import sys
 import gymnasium as gym
 import pytest
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.build import MissingExtra, make_env_or_explain
-from ofenet_exp.errors import UsageError
 
 MINE = """
 import gymnasium as gym

@@ -9,12 +9,12 @@ import pytest
 from awkward_runs import HERE, on, returns
 from support import assert_same_run, launch, ofenet, start, statuses, train_here, untimed_metrics, wait_for
 
+from ofenet_exp.basics.errors import TaskFailed
 from ofenet_exp.cli import main
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import TaskFailed
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.training.evaluation import Evaluator
 

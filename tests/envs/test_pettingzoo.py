@@ -9,11 +9,11 @@ import pytest
 import torch
 from support import plan
 
+from ofenet_exp.basics.errors import Diverged, UsageError
 from ofenet_exp.envs.episodes import Episode
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
-from ofenet_exp.errors import Diverged, UsageError
 
 TOY = "env=pettingzoo env.id=toy_teams env.isolation=none agent=mappo extractor=dummy"
 SPREAD = f"{TOY} env.id=mpe2.simple_spread_v3"

@@ -6,8 +6,8 @@ import pytest
 from support import plan, tiny, train_here, train_planned, untimed_metrics
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
-from ofenet_exp.errors import UsageError
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.folder import find_runs
 

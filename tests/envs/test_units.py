@@ -8,8 +8,8 @@ from support import plan, train_here
 
 from ofenet_exp import load_policy
 from ofenet_exp.agents.dqn.atoms import ReturnRange
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.nets.normalizer import Normalizer
 

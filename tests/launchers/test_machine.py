@@ -10,7 +10,7 @@ import torch
 from fake_gpus import A100, B200, L40, V100
 from support import TINY, plan
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers import cgroups, worker
 from ofenet_exp.launchers.gpu_support import diagnose
 from ofenet_exp.launchers.local import LocalLauncher

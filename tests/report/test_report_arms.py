@@ -1,7 +1,7 @@
 import pytest
 from report_inputs import make_arm, make_run, rising, sheets_of, write_scores
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.findings import analyse
 
 PLAIN, OFENET = "extractor=dummy", "extractor=ofenet"

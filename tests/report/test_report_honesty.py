@@ -16,7 +16,7 @@ from report_inputs import (
     write_scores,
 )
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.findings import analyse
 
 ENV, PLAIN, OFENET = "Pendulum-v1", "extractor=dummy", "extractor=ofenet"

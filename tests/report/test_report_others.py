@@ -3,7 +3,7 @@
 import pytest
 from report_inputs import HEADER, make_arm, make_run, sheets_of, summary_of, write_scores
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.documents.tables import build_tables
 from ofenet_exp.report.figures import curves
 from ofenet_exp.report.figures.drawing import arm_looks

@@ -5,7 +5,7 @@ import re
 import pytest
 from report_inputs import make_run, rows_of, sheets_of, summary_of, write_scores
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.documents.latex import render_latex
 from ofenet_exp.report.documents.markdown import render_markdown
 from ofenet_exp.report.documents.page import render_page

@@ -5,7 +5,7 @@ import pytest
 from report_inputs import HEADER, make_arm, make_run, rising, rows_of, sheets_of, summary_of, write_scores
 from scipy import stats
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.documents.tables import build_tables
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.report.inputs.benchmarks import benchmark_named

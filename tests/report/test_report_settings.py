@@ -7,9 +7,9 @@ import pytest
 from report_inputs import AWKWARD_LABELS, compiled, make_run, needs, rising, write_scores
 from support import TESTS, TINY, plan, train_planned
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.widen import count_parameters
-from ofenet_exp.errors import UsageError
 from ofenet_exp.report.documents.csv_files import render_csv_files
 from ofenet_exp.report.documents.settings import render_settings
 from ofenet_exp.report.findings import analyse

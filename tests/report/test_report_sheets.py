@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from report_inputs import HEADER
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import printable
 from ofenet_exp.report.inputs.numerals import parse_count
 from ofenet_exp.report.inputs.score_files import read_normalisers, read_scores
 from ofenet_exp.report.inputs.sheets import write_sheet
 from ofenet_exp.report.inputs.trials import clean_label
-from ofenet_exp.text import printable
 
 CLEAN = HEADER + "SAC é,Ant,0,50000,-12.5\nSAC é,Ant,0,100000,4178.125\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")

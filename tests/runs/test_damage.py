@@ -10,8 +10,8 @@ import pytest
 from support import TESTS, assert_same_run, plan, tiny, train_here, train_planned
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
-from ofenet_exp.errors import UsageError
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.folder import Run, find_runs
 from ofenet_exp.runs.metrics import MetricsLog

@@ -8,9 +8,9 @@ from parts import fill, make_agent, make_setup
 from support import CHECKOUT, TINY, assert_same_run, plan, train_here, train_planned
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.widen import count_parameters
-from ofenet_exp.errors import UsageError
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.report.publish import write_report
 

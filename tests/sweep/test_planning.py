@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import TINY, plan, train_here
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
-from ofenet_exp.errors import UsageError
 
 
 def folder(root, overrides=""):

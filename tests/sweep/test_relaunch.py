@@ -8,8 +8,8 @@ import pytest
 from searching import X, search
 from support import TESTS, TINY, ofenet, plan, train_planned, untimed_metrics
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.sweep.relaunch import prepare_again

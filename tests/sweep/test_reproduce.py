@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import tiny, train_here
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.sweep.reproduce import Reproduction
 from ofenet_exp.training import feature_health
 from ofenet_exp.training.feature_health import FeatureProbe

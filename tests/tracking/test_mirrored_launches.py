@@ -9,7 +9,7 @@ from mirrored_runs import logged, processes_of, uid
 from support import TINY, assert_same_run, launch, ofenet, plan, start, train_here, wait_for
 from wandb_files import offline_run
 
-from ofenet_exp.errors import TaskFailed, UsageError
+from ofenet_exp.basics.errors import TaskFailed, UsageError
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.runs.metrics import read_metrics
 

@@ -7,7 +7,7 @@ from mirrored_runs import curve, make_run, record, sync, uid
 from support import plan
 from wandb_files import offline_run
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.tracking import mirror
 
 

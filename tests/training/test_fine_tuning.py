@@ -8,7 +8,7 @@ import pytest
 import torch
 from support import assert_same_run, plan, relaunched, task, tiny, train_here, weights
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.sweep.reproduce import Reproduction
 from ofenet_exp.training.pretrained_agent import start_from

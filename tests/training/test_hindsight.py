@@ -8,12 +8,12 @@ import torch
 from parts import make_setup
 from support import assert_same_run, plan, tiny, train_here, untimed_metrics
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.hindsight import Goals, Hindsight
 from ofenet_exp.buffers.mixed import MixedBuffer
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.rewards import goal_rewards
 from ofenet_exp.envs.task import Task
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.training.trainer import Trainer
 

@@ -13,12 +13,12 @@ from parts import make_setup
 from support import assert_same_run, plan, tiny, train_here, weights
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.cli import main
 from ofenet_exp.envs.build import make_env
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.episodes import Episode, TrainingEnvs
-from ofenet_exp.errors import UsageError
 from ofenet_exp.extractors.cnn import CNN
 
 CATCH = "ofenet/Catch-v0"

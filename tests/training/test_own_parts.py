@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from parts import make_setup
 from support import tiny, train_here, weights
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.replay import ReplayBuffer
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 
 

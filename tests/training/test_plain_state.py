@@ -22,8 +22,8 @@ from support import untimed_metrics
 from torch import nn
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.replay import ReplayBuffer
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.runs.folder import find_runs
 from ofenet_exp.training.attributes.state import PlainState

@@ -15,9 +15,9 @@ import toy_parts
 from support import TINY, ofenet, plan, train_here, untimed_metrics, weights
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
 from ofenet_exp.envs.episodes import Stream, derive_seed
-from ofenet_exp.errors import UsageError
 from ofenet_exp.training.policy_file import read_policy
 
 FOURIER = ["extractor=dummy", "extractor._target_=toy_parts.Fourier"]

@@ -7,9 +7,9 @@ from torch import nn
 
 from ofenet_exp import load_policy
 from ofenet_exp.agents.td3 import TD3
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.cli import main
 from ofenet_exp.envs.episodes import Stream, derive_seed
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Inherited, Policy
 from ofenet_exp.nets.deterministic import DeterministicPolicy
 from ofenet_exp.training.policy_file import read_policy

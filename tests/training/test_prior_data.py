@@ -13,8 +13,8 @@ import torch
 from support import assert_same_run, plan, relaunched, task, tiny, train_here, untimed_metrics
 
 from ofenet_exp import load_policy
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.episodes import Stream, derive_seed
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.naming import Arm, name_arms
 from ofenet_exp.training.data import steps

@@ -11,7 +11,7 @@ import torch
 from support import CHECKOUT, TINY, assert_same_run, plan, train_here, untimed_metrics
 
 from ofenet_exp import load_policy
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs import provenance, row_store
 from ofenet_exp.runs.checkpoints import Checkpoints
 

@@ -4,7 +4,7 @@ import pytest
 from support import assert_same_run, plan, tiny, train_here
 
 from ofenet_exp import load_policy
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 
 SIZES = tiny("sac", "dummy")
 

@@ -15,7 +15,7 @@ from ofenet_exp.agents.actor_critic.decay import Decay
 from ofenet_exp.agents.feeding import train_extractor, value_parameters
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.realign import Readers
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,

@@ -170,13 +170,16 @@ class DQN(OffPolicy):
         if self.priorities:
             self.priorities.admit(len(transition.reward))
 
+    def follow_extractor(self) -> None:
+        if self.target_extractor:
+            self.target_extractor.load_state_dict(self.extractor.state_dict())
+
     def update(self) -> Metrics:
         """Both schedules count environment steps, however many environments there are."""
         self.learning_steps.tick()
         if self.learning_steps.is_multiple_of(self.target_every):
             self.target.load_state_dict(self.policy.network.state_dict())
-            if self.target_extractor:
-                self.target_extractor.load_state_dict(self.extractor.state_dict())
+            self.follow_extractor()
         if not self.learning_steps.is_multiple_of(self.steps_per_cycle):
             return {}
         extractor_metrics = train_extractor(self, self.steps_per_cycle)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.buffers.segments import Segments
-from ofenet_exp.errors import UsageError, suggest
 from ofenet_exp.interfaces import Agent, Extractor, Settings, Spaces
 from ofenet_exp.nets.footprint import mlp_bytes
 

@@ -124,6 +124,12 @@ class TD7(OffPolicy):
         usual_slope = 0.0 if extractor.holds_still else _LEAST_SLOPE
         return {"least_slope": usual_slope} if settings.get("least_slope") == "auto" else {}
 
+    def follow_extractor(self) -> None:
+        for policy in self.assessment.children() if self.assessment else ():
+            policy.load_state_dict(self.policy.state_dict())
+        if self.target_encoder:
+            follow(self.target_encoder, self.extractor.get_submodule("fixed_encoder"), 1.0)
+
     def policy_to_evaluate(self) -> Policy:
         return self.assessment.kept if self.assessment and not self.assessment.has_lapsed else self.policy
 

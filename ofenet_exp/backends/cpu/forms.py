@@ -94,12 +94,13 @@ def _dense(branch: DenseBranch) -> list[Layer]:
 def _ensemble(critics: CriticEnsemble, members: Tensor | None = None) -> list[Layer]:
     weights, biases, gains, shifts = (_weights(kind, *kind._parameters) for kind in critics._modules.values())  # type: ignore[arg-type, union-attr]
     layers: list[Layer] = []
+    eps = _LAYER_NORM_EPS * (1 - critics.dropout) ** 2  # as if dropout had rescaled
     for index in range(len(weights) - 1):
         layers.append(Linear(weights[index], biases[index], critics.halved, members))
         rectifying = layers[-1]
-        layers += [Drop(critics.dropout)] if critics.dropout else []
+        layers += [Drop(critics.dropout, rescales=not gains)] if critics.dropout else []
         if gains:
-            rectifying = RowNorm(by_hand.LAYER, _LAYER_NORM_EPS, gains[index], shifts[index], members)
+            rectifying = RowNorm(by_hand.LAYER, eps, gains[index], shifts[index], members)
             layers.append(rectifying)
         rectifying.activation = by_hand.RELU
     return [*layers, Linear(weights[-1], biases[-1], False, members)]

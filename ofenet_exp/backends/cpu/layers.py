@@ -1,7 +1,7 @@
 """Layers worked by hand. Each object serves one pass, and keeps what its step back needs.
 
-`backward` may overwrite the gradient that it is given. It returns the input's, from the column `first` on
-and unless that is None, and then the parameters' if it `learns`.
+`backward` may overwrite the gradient that it is given. It returns the input's, which only has to be right
+in the columns `wanted`, if any, and then the parameters' if it `learns`.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from ofenet_exp.backends.cpu.native import kernels
 
 PLAIN, RELU, ELU, TANH, SILU = range(5)  # as in vector.h
 LAYER, ROOT_MEAN_SQUARE, LENGTH, AVERAGE = range(4)  # as in norms.c
+EVERY = range(2**30)  # of an input's columns
 Gradients = tuple[Any, Sequence[Tensor | None]]
 
 
@@ -32,7 +33,7 @@ class Layer:
     def forward(self, *inputs: Any) -> Any:
         raise NotImplementedError
 
-    def backward(self, gradient: Any, learns: bool, first: int | None) -> Gradients:
+    def backward(self, gradient: Any, learns: bool, wanted: range | None) -> Gradients:
         raise NotImplementedError
 
     def _gradients(self, learns: bool) -> list[Any]:
@@ -59,10 +60,11 @@ class Linear(Layer):
         self._x, self._y = x, y if self.activation else None
         return y
 
-    def backward(self, gradient: Tensor, learns: bool, first: int | None) -> Gradients:
-        to_x, own = None if first is None else empty(self._x.shape), self._gradients(learns)
+    def backward(self, gradient: Tensor, learns: bool, wanted: range | None) -> Gradients:
+        to_x, own = None if wanted is None else empty(self._x.shape), self._gradients(learns)
         tensors = self._x, self._weight, self._y, gradient, to_x, *own, self.members
-        kernels.linear_back((self.activation, self.halved, first or 0, False, *tensors))
+        span = (0, 0) if wanted is None else (wanted.start, wanted.stop)
+        kernels.linear_back((self.activation, self.halved, *span, False, *tensors))
         return to_x, own
 
 
@@ -96,7 +98,7 @@ class BatchNorm(Layer):
         kernels.batch_norm((self.activation, *self._how, *self._numbers, *tensors))
         return out
 
-    def backward(self, gradient: Tensor, learns: bool, first: int | None) -> Gradients:
+    def backward(self, gradient: Tensor, learns: bool, wanted: range | None) -> Gradients:
         to_x, own = empty(self._x.shape), self._gradients(learns)
         kernels.batch_norm_back((self.activation, *self._how, self._x, gradient, self._kept, to_x, *own))
         return to_x, own
@@ -122,7 +124,7 @@ class RowNorm(Layer):
         self._tensors = x, y if self.activation else None, kept, self.parameters[0]
         return y
 
-    def backward(self, gradient: Tensor, learns: bool, first: int | None) -> Gradients:
+    def backward(self, gradient: Tensor, learns: bool, wanted: range | None) -> Gradients:
         own = self._gradients(learns)
         numbers = self._kind, self.activation, self._eps
         kernels.row_norm_back((*numbers, *self._tensors, gradient, *own, self.members))
@@ -130,19 +132,19 @@ class RowNorm(Layer):
 
 
 class Drop(Layer):
-    """In place, after a linear layer or its ReLU."""
+    """In place, after a linear layer or its ReLU. A layer norm that follows would undo any rescaling."""
 
     repeatable = False
 
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
+    def __init__(self, rate: float, rescales: bool = True) -> None:
+        self._rate, self._scale = rate, 1 / (1 - rate) if rescales else 1.0
 
     def forward(self, x: Tensor) -> Tensor:
         self._seed = torch.randint(2**62, ())
-        return self.backward(x, False, 0)[0]
+        return self.backward(x, False, EVERY)[0]
 
-    def backward(self, gradient: Tensor, learns: bool, first: int | None) -> Gradients:
-        kernels.drop((self._rate, gradient, self._seed))
+    def backward(self, gradient: Tensor, learns: bool, wanted: range | None) -> Gradients:
+        kernels.drop((self._rate, self._scale, gradient, self._seed))
         return gradient, ()
 
 
@@ -169,13 +171,13 @@ class Dense(Layer):
         self._features = features
         return features
 
-    def backward(self, gradient: Tensor, learns: bool, first: int | None) -> Gradients:
+    def backward(self, gradient: Tensor, learns: bool, wanted: range | None) -> Gradients:
         own: list[Any] = []
-        start = sum(self._widths) if first is None else first
+        start = sum(self._widths) if wanted is None else wanted.start
         for (linear, norm), weight in zip(self._pairs[::-1], self._weights[::-1], strict=True):
             (to_raw, of_norm), of_linear = norm.backward(gradient, learns, 0), linear._gradients(learns)
             tensors = self._features, weight, None, to_raw, gradient, *of_linear, None
-            kernels.linear_back((PLAIN, linear.halved, start, True, *tensors))
+            kernels.linear_back((PLAIN, linear.halved, start, EVERY.stop, True, *tensors))
             own[:0] = *of_linear, *of_norm
         return gradient.narrow(1, 0, sum(self._widths)).split_with_sizes(self._widths, 1), own
 
@@ -192,7 +194,7 @@ class Squash(Layer):
         kernels.squash((*self._bounds, *self._tensors, log_prob))
         return action, log_prob
 
-    def backward(self, gradient: Sequence[Tensor], learns: bool, first: int | None) -> Gradients:
+    def backward(self, gradient: Sequence[Tensor], learns: bool, wanted: range | None) -> Gradients:
         to_output = empty(self._tensors[0].shape)
         kernels.squash_back((*self._bounds, *self._tensors, *gradient, to_output))
         return (to_output, None), ()

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.backends.cpu.layers import Dense, Layer, Squash
-from ofenet_exp.errors import UsageError
+from ofenet_exp.backends.cpu.layers import EVERY, Dense, Layer, Squash
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces.modes import in_mode
 
 _wanted: set[int] | None = None  # the ids of the only parameters whose gradient this backward pass is for
@@ -40,19 +40,27 @@ def forward(layers: Sequence[Layer], *inputs: Tensor) -> Any:
 
 
 def backward(
-    layers: Sequence[Layer], gradient: Any, learns: bool, first: int | None
+    layers: Sequence[Layer], gradient: Any, learns: bool, wanted: range | None
 ) -> tuple[Any, list[Any]]:
     """As a layer's, without the places of parameters that are None."""
     own: list[Any] = []
     for layer in reversed(layers):
-        gradient, of_layer = layer.backward(gradient, learns, first if layer is layers[0] else 0)
+        gradient, of_layer = layer.backward(gradient, learns, wanted if layer is layers[0] else EVERY)
         own[:0] = [g for g, p in zip(of_layer, layer.parameters, strict=True) if p is not None]
     return gradient, own
 
 
-def _constant_columns(x: Tensor) -> int:
-    """How many of its leading columns lead back to no parameter, such as the state's in the actor's loss."""
-    return getattr(x.grad_fn, "constant_columns", 0) if x.requires_grad else x.shape[-1]
+def _varying_columns(x: Tensor) -> range:
+    """The others lead back to no parameter, as the state's do not in the actor's loss."""
+    node: Any = x.grad_fn
+    width = x.shape[-1]
+    if node is None or node.name() != "CatBackward0" or node._saved_dim not in (1, -1, 2**64 - 1):
+        return range(getattr(node, "constant_columns", 0) if x.requires_grad else width, width)
+    widths = [earlier and earlier._input_metadata[place].shape[-1] for earlier, place in node.next_functions]
+    varies, total = [each is not None for each in widths], sum(filter(None, widths))
+    if varies == sorted(varies):
+        return range(width - total, width)
+    return range(total if varies == sorted(varies, reverse=True) else width)
 
 
 class ByHand(torch.autograd.Function):
@@ -61,8 +69,8 @@ class ByHand(torch.autograd.Function):
     @staticmethod
     def forward(node: Any, layers: Sequence[Layer], call: Any, count: int, *tensors: Tensor) -> Any:
         result = forward(layers, *tensors[:count])
-        node.layers, node.call, node.count, node.first = layers, call, count, _constant_columns(tensors[0])
-        node.constant_columns = node.first if isinstance(layers[0], Dense) else 0
+        node.layers, node.call, node.count, node.varying = layers, call, count, _varying_columns(tensors[0])
+        node.constant_columns = node.varying.start if isinstance(layers[0], Dense) else 0
         node.save_for_backward(*tensors)
         # A layer may keep its output, so autograd gets an alias: a reference to its own would be a cycle.
         outputs = result if isinstance(result, tuple) else (result,)
@@ -76,9 +84,9 @@ class ByHand(torch.autograd.Function):
         if torch.is_grad_enabled() or (node.kept is not None and node.kept._version != node.version):
             return None, None, None, *_by_autograd(node, tensors, gradients)
         learns = any(needed[count:]) and any(map(is_wanted, tensors[count:]))
-        first = (0 if _wanted is None else node.first) if any(needed[:count]) else None
+        wanted = (EVERY if _wanted is None else node.varying) if any(needed[:count]) else None
         own = [gradient.clone(memory_format=torch.contiguous_format) for gradient in gradients]
-        to_inputs, to_parameters = backward(node.layers, own if len(own) > 1 else own[0], learns, first)
+        to_inputs, to_parameters = backward(node.layers, own if len(own) > 1 else own[0], learns, wanted)
         if learns and (members := node.layers[0].members) is not None:
             pairs = zip(tensors[count:], to_parameters, strict=True)
             to_parameters = [torch.zeros_like(whole).index_add_(0, members, part) for whole, part in pairs]

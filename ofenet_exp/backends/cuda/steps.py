@@ -12,8 +12,8 @@ from ofenet_exp.backends.blueprint import Blueprint
 from ofenet_exp.backends.cuda.gpu import Gpu
 from ofenet_exp.backends.cuda.graph import Graph, Result, Step
 from ofenet_exp.backends.cuda.snapshot import Snapshot, contents
+from ofenet_exp.basics.errors import UsageError, is_out_of_gpu_memory
 from ofenet_exp.buffers.ring import Ring
-from ofenet_exp.errors import UsageError, is_out_of_gpu_memory
 from ofenet_exp.interfaces import Agent, Metrics, Transition
 from ofenet_exp.interfaces.modes import in_mode
 

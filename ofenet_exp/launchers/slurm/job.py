@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.launchers import worker
 from ofenet_exp.launchers.slurm import scheduler, submissions
 from ofenet_exp.launchers.slurm.submissions import Submission
@@ -16,7 +17,6 @@ from ofenet_exp.launchers.supervision import WorkerProcess, catching
 from ofenet_exp.runs import provenance
 from ofenet_exp.runs.folder import UNFINISHED, Run
 from ofenet_exp.runs.run_lock import LEASE_SECONDS, RunLock
-from ofenet_exp.text import counted
 
 _POLL_SECONDS = 0.1
 _LOCK_SECONDS = LEASE_SECONDS + 60  # it takes a while to free the locks of a node that died

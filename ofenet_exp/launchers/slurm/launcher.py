@@ -10,7 +10,8 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, TypeVar
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.launchers.slurm import scheduler, submissions
 from ofenet_exp.launchers.slurm.batch import JobArray, array_limit, longest_minutes, target_cluster
@@ -21,7 +22,6 @@ from ofenet_exp.launchers.slurm.settings import Settings
 from ofenet_exp.launchers.slurm.submissions import Submission
 from ofenet_exp.runs import locks, provenance
 from ofenet_exp.runs.folder import ACTIVE
-from ofenet_exp.text import counted
 
 _COMMANDS = ("sbatch", "srun", "squeue")
 _COMPLETING_SECONDS = 90

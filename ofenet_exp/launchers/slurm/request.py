@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ofenet_exp.basics.text import size
 from ofenet_exp.launchers.machine import GPU_PROCESS_BYTES, PROCESS_BYTES
 from ofenet_exp.launchers.plan import PlannedRun
 from ofenet_exp.launchers.slurm.settings import Settings
-from ofenet_exp.text import size
 
 _AS_NAMED = (
     *("partition", "account", "qos", "constraint", "exclude", "comment"),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report import wording
 from ofenet_exp.report.caveats import seed_warnings, training_warnings
 from ofenet_exp.report.findings import Findings
@@ -15,7 +16,6 @@ from ofenet_exp.report.statistics.aggregate_curves import AggregateCurves
 from ofenet_exp.report.statistics.comparison import Cell, Comparison
 from ofenet_exp.report.statistics.estimates import Estimate
 from ofenet_exp.report.wording import SCORE_DECIMALS, return_decimals, with_interval, with_margin
-from ofenet_exp.text import counted
 
 NOTHING = "–"
 _BOLD_RULES = {

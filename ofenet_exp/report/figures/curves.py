@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.figures.drawing import (
     GUIDE,
     STEPS,
@@ -25,7 +26,6 @@ from ofenet_exp.report.statistics.alignment import align, smoothed, window_for
 from ofenet_exp.report.statistics.comparison import Comparison
 from ofenet_exp.report.statistics.estimates import t_margin
 from ofenet_exp.report.wording import smoothing
-from ofenet_exp.text import counted
 
 _LEFT_OUT_LOOK: Look = {"linestyle": ":", "linewidth": 0.8, "marker": "x", "markersize": 4}
 _PUBLISHED_MARKERS = "DsoP^v"

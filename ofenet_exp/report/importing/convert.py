@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.importing.curves import Key, Point, curve_of
 from ofenet_exp.report.importing.export import RUN, Export, Row
 from ofenet_exp.report.importing.fields import (
@@ -26,7 +27,6 @@ from ofenet_exp.report.inputs.numerals import readings
 from ofenet_exp.report.inputs.sheets import Sheet
 from ofenet_exp.report.inputs.trials import RETURN, TRAINING_RETURN
 from ofenet_exp.runs.files import write_atomically
-from ofenet_exp.text import counted
 
 _PARALLEL = "[0-9]*.monitor.csv"
 

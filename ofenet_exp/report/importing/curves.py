@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.importing.export import Export, Row
 from ofenet_exp.report.importing.meanings import varies_in_one_run
 from ofenet_exp.report.inputs.numerals import readings

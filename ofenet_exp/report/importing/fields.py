@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row
 from ofenet_exp.report.importing.meanings import logged_as, names_a_phase
 from ofenet_exp.report.inputs import references, score_files

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.importing import logs
 from ofenet_exp.report.importing.export import METRIC, RUN, VALUE, Export, Row, numbered_titles
 from ofenet_exp.report.inputs.sheets import Grid, read_grid

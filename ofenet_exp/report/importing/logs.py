@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.importing.export import METRIC, VALUE, Export
 from ofenet_exp.report.inputs.sheets import read_bytes, read_text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.report.inputs.formulas import Formulas, fault_in
 from ofenet_exp.report.inputs.sheets import read_text
 from ofenet_exp.report.inputs.trials import Trial, clean_label

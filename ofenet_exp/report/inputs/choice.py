@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.report.inputs.arms import ARMS_FILE, ArmsFile, line_up, read_arms_file, selects
 from ofenet_exp.report.inputs.run_folders import name_runs
 from ofenet_exp.report.inputs.trials import Trial, clean_label

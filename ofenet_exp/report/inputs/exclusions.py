@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.choice import choose
 from ofenet_exp.report.inputs.references import Reference
 from ofenet_exp.report.inputs.trials import Trial
-from ofenet_exp.text import counted
 
 
 def leave_out(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.inputs.trials import RETURN, TRAINING_RETURN, Trial
 
 Better = Literal["higher", "lower"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.inputs.sheets import Grid, Sheet, write_sheet
 from ofenet_exp.report.inputs.trials import RETURN, clean_label
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.inputs.benchmarks import benchmark_of_run
 from ofenet_exp.report.inputs.metric import by_step, is_loss
 from ofenet_exp.report.inputs.trials import RETURN, Series, Trial, clean_label

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.report.inputs.benchmarks import Benchmark, Scale, benchmark_named
 from ofenet_exp.report.inputs.references import Reference, references_of
 from ofenet_exp.report.inputs.sheets import Grid, Sheet, read_grid, write_sheet

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.trials import Trial, clean_label
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.search_record import Record, results_among
-from ofenet_exp.text import counted
 
 ONLY_TEST_SEEDS = "Of a search, only the winner counts, on seeds that it was not tuned on."
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted, size
 from ofenet_exp.report.inputs.numerals import evident_marks, readings
 from ofenet_exp.report.inputs.trials import clean_label
-from ofenet_exp.text import counted, size
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows

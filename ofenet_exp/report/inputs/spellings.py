@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ofenet_exp.errors import UsageError, suggest
+from ofenet_exp.basics.errors import UsageError, suggest
+from ofenet_exp.basics.text import JOINERS
 from ofenet_exp.report.inputs.arms import ArmsFile
 from ofenet_exp.report.inputs.benchmarks import benchmark_named
 from ofenet_exp.report.inputs.references import Reference
 from ofenet_exp.report.inputs.score_files import Results
 from ofenet_exp.report.inputs.trials import Trial, clean_label
-from ofenet_exp.text import JOINERS
 
 # A hyphen is a minus after an = or in an exponent, and a point between digits is decimal.
 _SEPARATORS = re.compile(rf"[\s_{JOINERS}]|(?<![=\[,])(?<!\de)[-‐–—]|\.(?!\d)")

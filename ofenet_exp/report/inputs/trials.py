@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import JOINERS, printable
 from ofenet_exp.report.inputs.benchmarks import Benchmark
 from ofenet_exp.runs.code_versions import Code
-from ofenet_exp.text import JOINERS, printable
 
 BROKEN = ("failed", "diverged")
 UNFINISHED = ("queued", "running", "interrupted")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.inputs.trials import BROKEN, NEAR, Trial
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.report.inputs.metric import Metric
 from ofenet_exp.report.inputs.references import Reference
 from ofenet_exp.report.inputs.trials import NEAR, Trial

@@ -5,7 +5,7 @@ import itertools
 import shutil
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.folder import ACTIVE, SET_ASIDE, Config, Run
 from ofenet_exp.runs.integrity import hash_in
 from ofenet_exp.runs.search_record import FOLDER, RECORD_FILE, Record

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.classes import class_of
 from ofenet_exp.config.search import Dimension, Picks, SearchRequest
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.identity import arm_hash, arm_settings, is_task_setting, show, task_settings
 from ofenet_exp.runs.naming import Arm, name_tasks
 from ofenet_exp.runs.search_record import Record

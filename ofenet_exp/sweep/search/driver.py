@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.text import counted
 from ofenet_exp.config.request import Request
 from ofenet_exp.config.search import SearchRequest
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import Plan, PlannedRun
 from ofenet_exp.launchers.slurm.launcher import SlurmLauncher
 from ofenet_exp.runs import launch_code, launchers, user_modules
@@ -23,7 +24,6 @@ from ofenet_exp.sweep.search.definition import Definition
 from ofenet_exp.sweep.search.files import write_files
 from ofenet_exp.sweep.search.rounds import Rounds
 from ofenet_exp.sweep.staleness import Staleness
-from ofenet_exp.text import counted
 
 LaunchRound = Callable[[Plan, Any], int | None]
 

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers.plan import Watcher
 from ofenet_exp.launchers.slurm.launcher import SlurmLauncher
 from ofenet_exp.runs import launch_code

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.request import Request
-from ofenet_exp.errors import UsageError
 from ofenet_exp.launchers.plan import PlannedRun
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.identity import arm_hash

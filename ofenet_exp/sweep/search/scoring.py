@@ -1,6 +1,6 @@
 """What a run has scored by a given step."""
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.launchers.plan import PlannedRun
 from ofenet_exp.runs.metrics import area_under_curve, read_metrics
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.training.attributes.kinds import Unkeepable, has_state_dict
 from ofenet_exp.training.attributes.reader import Reader
 from ofenet_exp.training.attributes.writer import Originals, Writer, is_left_out

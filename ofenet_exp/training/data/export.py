@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ofenet_exp.basics.errors import Diverged, UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.columns import mapped
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
@@ -17,7 +18,6 @@ from ofenet_exp.envs.isolated import instance_of
 from ofenet_exp.envs.parallel import PETTINGZOO
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import codec_of
-from ofenet_exp.errors import Diverged, UsageError
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.identity import show

@@ -12,10 +12,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError, described
 from ofenet_exp.envs.columns import mapped
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import UsageError, described
 from ofenet_exp.training.data.steps import Data, Steps
 
 DATASET_ID = re.compile(r"(\w[-\w]*/)*\w[-\w]*-v\d+")

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import UsageError
 from ofenet_exp.training.data.steps import Data, Steps, steps_at_once
 
 _KEYS = Steps._fields[:6]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.columns import Columns, shaped
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import Transition
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.training.data import minari_folder

@@ -6,11 +6,11 @@ from typing import Any, cast
 import numpy as np
 import torch
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.columns import Columns
 from ofenet_exp.envs.parallel import PETTINGZOO
-from ofenet_exp.errors import UsageError
 from ofenet_exp.interfaces import OptimizerFactory, Setup, Spaces
 from ofenet_exp.interfaces.rows import Rows
 from ofenet_exp.runs.checkpoints import Checkpoints

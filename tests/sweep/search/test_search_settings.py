@@ -4,9 +4,9 @@ import pytest
 from searching import BOWL, X
 from support import plan
 
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.request import show_config
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 
 REFUSED = {
     f"{X} seed=0,1 search.test_seeds=[1,2]": "tuned on seed 1 too",

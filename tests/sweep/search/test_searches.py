@@ -12,8 +12,8 @@ from searching import BOWL, X, outputs, search, trials
 from support import assert_same_run, plan, start, tiny, train_planned, wait_for
 
 from ofenet_exp import cli
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.config.source import ConfigSource
-from ofenet_exp.errors import UsageError
 from ofenet_exp.runs.folder import Run
 from ofenet_exp.runs.metrics import read_metrics
 from ofenet_exp.runs.search_record import read_record

@@ -36,10 +36,12 @@ INLINED Vector lanes_at(const Factor *f, ptrdiff_t i, ptrdiff_t k, ptrdiff_t cou
 /* Copies a block of a factor, with its rows as rows or as columns. `to` has room for whole vectors both ways. */
 static void arrange(Factor f, ptrdiff_t i, ptrdiff_t rows, ptrdiff_t k, ptrdiff_t depth, int as_rows, float *to, ptrdiff_t down) {
     const int along = f.m.right == 1, turns = along != as_rows;
-    const ptrdiff_t lines = along ? rows : depth;
+    const ptrdiff_t lines = along ? rows : depth, step = along ? f.m.down : f.m.right, ahead = turns ? LANES : 8;
 #define LANES_OF(line) (along ? lanes_at(&f, i + (line), k + j, n, 1) : lanes_at(&f, i + j, k + (line), n, 0))
     for (ptrdiff_t line = 0; line < lines; line += turns ? LANES : 1)
         ALONG(along ? depth : rows) {
+            const float *later = f.m.at + (along ? (i + line) * step + k : (k + line) * step + i) + j + ahead * step;
+            for (int l = 0; f.m.size > 4 * SMALL && l < (turns ? LANES : 1); l++) __builtin_prefetch(later + l * step, 0, 2);
             if (!turns) { store(to + line * down + j, LANES_OF(line), LANES); continue; }
             Vector v[LANES], zipped[LANES];
 #pragma GCC unroll 16
@@ -193,13 +195,14 @@ static int is_zero(const float *at, ptrdiff_t count) {
     return 1;
 }
 
-/* The gradient goes back through the activation in place. x's gradient is made from the column `first` on. */
-KERNEL(linear_back, 4) {
-    const int activation = numbers[0], halved = numbers[1], first = numbers[2];
+/* The gradient goes back through the activation in place. x's gradient is made from the column `first` to
+ * before `last`, and is zero elsewhere. */
+KERNEL(linear_back, 5) {
+    const int activation = numbers[0], halved = numbers[1], first = numbers[2], last = least(numbers[3], tensors[1].columns);
     for (ptrdiff_t s = 0; s < tensors[3].stack; s++) {
         Matrix x = member(tensors[0], s), weight = member(tensors[1], chosen(tensors[7], s)), y = member(tensors[2], s);
         Matrix gradient = member(tensors[3], s), to_x = member(tensors[4], s), to_weight = member(tensors[5], s);
-        const int adds = numbers[3] || (s && !to_x.next);
+        const int adds = numbers[4] || (s && !to_x.next);
         x.columns = weight.columns;
         if (activation == RELU) through_activation(gradient, y, row(tensors[6], s), RELU);
         else if (activation || tensors[6].at) through_activation(gradient, y, row(tensors[6], s), activation);
@@ -213,9 +216,10 @@ KERNEL(linear_back, 4) {
         for (ptrdiff_t i = 0; i < gradient.rows; i++) {
             const int matters = to_weight.at || !is_zero(row(gradient, i), gradient.columns);
             rows[count] = i, count += matters;
-            if (!adds && (first || !matters)) memset(row(to_x, i), 0, sizeof(float) * (matters ? first : x.columns));
+            if (!adds && (first || !matters)) memset(row(to_x, i), 0, sizeof(float) * (matters ? first : last));
+            if (!adds && last < x.columns) memset(row(to_x, i) + last, 0, sizeof(float) * (x.columns - last));
         }
-        weight.at += first, weight.columns -= first, to_x.at += first, gradient.rows = count;
+        weight.at += first, weight.columns = last - first, to_x.at += first, gradient.rows = count;
         multiply(gradient, transposed(weight), to_x, (Options){halved, adds, .rows = rows});
     }
 }

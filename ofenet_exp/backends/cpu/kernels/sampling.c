@@ -2,11 +2,11 @@
 #include "kernel.h"
 
 /* In place. The same seed drops the same entries of the gradient. It leaps from one dropped entry to the next. */
-KERNEL(drop, 1) {
+KERNEL(drop, 2) {
     const Matrix x = tensors[0];
-    const float leap = 1 / log1p(-numbers[0]), scale = 1 / (1 - numbers[0]);
+    const float leap = 1 / log1p(-numbers[0]), scale = numbers[1];
     uint64_t state = *(uint64_t *)tensors[1].at;
-    ALONG(x.size) store(x.at + j, scale * load(x.at + j, n), n);
+    if (scale != 1) ALONG(x.size) store(x.at + j, scale * load(x.at + j, n), n);
     for (ptrdiff_t i = -1;; x.at[i] = 0) {
         state = state * 6364136223846793005u + 1442695040888963407u; /* Knuth's generator */
         if ((i += 1 + (ptrdiff_t)fminf(leap * logf(((state >> 40) + 1) * 0x1p-24f), x.size)) >= x.size) return;

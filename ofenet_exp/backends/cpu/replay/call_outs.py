@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ofenet_exp.backends.cpu import passes
 from ofenet_exp.backends.cpu.replay.tape import Tape
-from ofenet_exp.errors import UsageError
+from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import Batch
 from ofenet_exp.interfaces.modes import modules_of
 

@@ -11,7 +11,7 @@ from torch import Tensor
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative}
 _ARITHMETIC |= {"minimum": np.minimum, "maximum": np.maximum}
 _EXTREMES = {"amin": np.minimum, "amax": np.maximum}
-_WITH_OUT = ("exp", "tanh", "mean", "sum", "clamp", "argmin", "log", "sqrt", "abs", "cos", "stack")
+_WITH_OUT = ("exp", "tanh", "mean", "sum", "clamp", "argmin", "log", "sqrt", "abs", "cos")
 _DRAWS = {"randn": Tensor.normal_, "randn_like": Tensor.normal_, "rand": Tensor.uniform_}
 _COPIES = ("clone", "_to_copy", "copy")
 _CONSTANTS = ("zeros", "ones", "zeros_like", "ones_like", "new_zeros", "zero")
@@ -40,6 +40,8 @@ def _in_numpy(name: str, arguments: Any, options: Any, result: Tensor) -> Callab
         return partial(np.equal, *given, out)
     if name == "cat" and all(each.ndim == out.ndim and each.dtype == out.dtype for each in given[0]):
         return partial(np.concatenate, given[0], (*given, 0)[1], out)
+    if name == "stack" and all(each.dtype == out.dtype for each in given[0]):
+        return partial(np.stack, given[0], (*given, 0)[1], out)
     if name == "index" and len(given[1]) == 1 and given[1][0].dtype == np.int64:
         return partial(given[0].take, given[1][0], 0, out)
     if name in (*_EXTREMES, "sum") and len(given) > 1 and given[1] and given[0].ndim:
@@ -66,6 +68,8 @@ def repeater(operator: Any, arguments: Any, options: Any, outputs: Sequence[Any]
         return partial(operator, *arguments, **options)
     if name in _DRAWS and "generator" not in options:
         return partial(_DRAWS[name], outputs[0])
+    if operator is torch.ops.aten.randint.default:
+        return partial(outputs[0].random_, 0, arguments[0])
     if name in _WITH_OUT and not options:
         axes = [None] if name in ("sum", "mean") and len(arguments) == 1 else []
         return partial(getattr(torch, name), *arguments, *axes, out=outputs[0])

@@ -1,6 +1,7 @@
 """A record of the operators and kernels that some work ran, on memory that stays where it is."""
 
 import contextlib
+import gc
 import sys
 import weakref
 from collections import defaultdict
@@ -109,12 +110,16 @@ def _with_kernels(replacements: dict[str, Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def profiled_by(watch: Any) -> Iterator[None]:
-    before = sys.getprofile()
+    """The collector is off meanwhile, since it runs any library's callbacks."""
+    before, collects = sys.getprofile(), gc.isenabled()
+    gc.disable()
     sys.setprofile(watch)
     try:
         yield
     finally:
         sys.setprofile(before if callable(before) else None)  # cProfile's cannot be put back
+        if collects:
+            gc.enable()
 
 
 def _by_numbers(indices: Sequence[Tensor | None]) -> bool:
