@@ -42,7 +42,7 @@ def _hidden_layers(module: nn.Module) -> Iterator[nn.Module]:
         yield from _linears(module)
     else:
         parts: list[Any] = list(module.modules())
-        streams = [part.advantage for part in parts if isinstance(part, QNetwork)]
+        streams: list[Any] = [part.advantage for part in parts if isinstance(part, QNetwork)]
         streams += [head for part in parts if isinstance(part, Hyperspherical) for head in part.heads]
         last = [layer for stream in (module, *streams) for layer in _linears(stream)[-1:]]
         yield from (x for x in _linears(module) if x.out_features >= LEAST_UNITS and x not in last)

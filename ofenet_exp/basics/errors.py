@@ -6,7 +6,8 @@ import re
 import traceback
 from collections.abc import Iterable
 
-_NOT_THE_USERS = re.compile(rf"^<|/(site|dist)-packages/|^{re.escape(os.path.dirname(__file__))}/")
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_NOT_THE_USERS = re.compile(rf"^<|/(site|dist)-packages/|^{re.escape(_PACKAGE)}/")
 
 
 class UsageError(ValueError):

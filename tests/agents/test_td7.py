@@ -196,7 +196,7 @@ def test_only_a_gradient_that_leaves_a_bound_passes_a_saturated_tanh():
 
 def test_a_pretrained_encoder_reaches_every_copy_at_once(tmp_path):
     sizes = [*tiny("td7", "sale"), "agent.checkpoints=true", "train.steps=21"]
-    words = f"extractor.pretrained={train_here(tmp_path, sizes=sizes).path}", "train.steps=20", "seed=1"
+    words = f"extractor.pretrained='{train_here(tmp_path, sizes=sizes).path}'", "train.steps=20", "seed=1"
     stored = weights(train_here(tmp_path, *words, sizes=sizes))
     copies = [value for name, value in stored.items() if name.endswith("_encoder.f.0.weight")]
     assert [copy.equal(copies[0]) for copy in copies] == [True] * 4

@@ -175,7 +175,7 @@ class Dense(Layer):
         own: list[Any] = []
         start = sum(self._widths) if wanted is None else wanted.start
         for (linear, norm), weight in zip(self._pairs[::-1], self._weights[::-1], strict=True):
-            (to_raw, of_norm), of_linear = norm.backward(gradient, learns, 0), linear._gradients(learns)
+            (to_raw, of_norm), of_linear = norm.backward(gradient, learns, EVERY), linear._gradients(learns)
             tensors = self._features, weight, None, to_raw, gradient, *of_linear, None
             kernels.linear_back((PLAIN, linear.halved, start, EVERY.stop, True, *tensors))
             own[:0] = *of_linear, *of_norm
