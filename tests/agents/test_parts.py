@@ -235,12 +235,12 @@ def test_the_files_have_the_papers_settings(tmp_path):
     [
         ("agent.critic=resdual", "Did you mean residual"),
         ("agent.critic=nowhere.Critic", "importing it raised ModuleNotFoundError"),
-        ("agent.value_head=torch.nn.Linear", "subclass of ofenet_exp.nets.heads.Head"),
+        ("agent.head=torch.nn.Linear", "subclass of ofenet_exp.nets.heads.Head"),
         ("agent.critic=toy_parts.Squeezed", r"it gave \[5\] for 5 rows and 2 outputs"),
         ("agent.actor=torch.nn.ReLU", r"a trial raised TypeError.*cls\(inputs, hidden, outputs\)"),
         ("agent.critic=residual agent.critic_options.nrom=none", "Did you mean agent.critic_options.norm"),
         (
-            "agent.value_head=categorical agent.head_options.atoms=1",
+            "agent.head=categorical agent.head_options.atoms=1",
             "agent.head_options.atoms=1: it should be",
         ),
         ("agent=droq agent.critic=residual", "only agent.critic=mlp has it"),

@@ -113,7 +113,7 @@ class ReadsTally(Annealed):
     graph_safe = True
 
     def grow(self):
-        self.age.fill_(self.updates.count)
+        self.age.fill_(self.critic_updates.count)
 
 
 class Waits(Annealed):
@@ -136,6 +136,6 @@ class Greedy(TD3):
     memory_is_short = True
 
     def update(self):
-        if Greedy.memory_is_short and self.updates.count == 7:
+        if Greedy.memory_is_short and self.critic_updates.count == 7:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB.")
         return super().update()
