@@ -78,6 +78,8 @@ def interact(agent, steps, envs=1, obs_size=3):
 
 
 def fill(agent, steps):
+    if not steps:
+        return
     generator, envs = np.random.default_rng(0), agent.buffer.num_envs
     obs_size, action_size = agent.buffer.widths[:2]
     ended = np.ones(envs, bool)

@@ -1,10 +1,13 @@
 """PPO with the clipped objective (Schulman et al. 2017)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ofenet_exp.agents.feeding import value_parameters
 from ofenet_exp.agents.on_policy import OnPolicy, Samples
+from ofenet_exp.agents.schedules import as_argument
 from ofenet_exp.interfaces import Extractor, Inherited, Metrics, NotNegative, Rate, Setup, Several, Size
 
 
@@ -15,6 +18,7 @@ def clipped_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 class PPO(OnPolicy):
     for_several_agents = "ofenet_exp.agents.mappo.IndependentPPO"
+    replayed = ("fit", "_draw_actions")
 
     def __init__(
         self,
@@ -49,19 +53,23 @@ class PPO(OnPolicy):
             self._track_features(z := self._encode(samples.obs))
         return {**metrics, **self.learn(samples._replace(features=self.policy.features(z, samples.obs)))}
 
-    def learn(self, samples: Samples) -> Metrics:
-        clip, losses = self.clip * self.rate_share, []
-        for batch in samples.standardized().batches(self.batch_size, self.epochs):
-            policy = self.policy.actor(batch.features)
-            ratio = (policy.log_prob(batch.action) - batch.log_prob).exp()
-            actor_loss = clipped_loss(ratio, batch.advantage, clip)
-            critic_loss = self.value_loss(batch)
-            loss = actor_loss + self.value_weight * critic_loss
-            if self.entropy_weight:
-                loss = loss - self.entropy_weight * policy.entropy().mean()
-            self.optimizer.minimize(loss, self.max_grad_norm, self.rate_share)
-            losses.append((actor_loss.detach(), critic_loss.detach()))
+    def fit(self, batch: Samples, share: Any) -> tuple[Tensor, Tensor]:
+        """One step, at this share of the rate and of the clipping range. Returns both losses."""
+        policy = self.policy.actor(batch.features)
+        ratio = (policy.log_prob(batch.action) - batch.log_prob).exp()
+        actor_loss = clipped_loss(ratio, batch.advantage, self.clip if share is None else self.clip * share)
+        critic_loss = self.value_loss(batch)
+        loss = actor_loss + self.value_weight * critic_loss
+        if self.entropy_weight:
+            loss = loss - self.entropy_weight * policy.entropy().mean()
+        self.optimizer.minimize(loss, self.max_grad_norm, 1.0 if share is None else share)
+        return actor_loss.detach(), critic_loss.detach()
 
+    def learn(self, samples: Samples) -> Metrics:
+        share = as_argument(self.rate_share, self.device)
+        losses = [
+            self.fit(batch, share) for batch in samples.standardized().batches(self.batch_size, self.epochs)
+        ]
         with torch.no_grad():
             policy = self.policy.actor(samples.features)
             log_ratio = policy.log_prob(samples.action) - samples.log_prob

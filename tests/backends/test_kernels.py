@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not (RUNNABLE and shutil.which("cc")), reason="n
 ACTIVATIONS = {layers.PLAIN: torch.clone, layers.RELU: F.relu, layers.ELU: F.elu, layers.TANH: torch.tanh}
 
 
-@pytest.fixture(params=RUNNABLE)
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.slow] * (name != own)) for name in RUNNABLE])
 def each_build(request):
     built = native.build(request.param)
     with pytest.MonkeyPatch.context() as patch:

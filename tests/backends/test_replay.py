@@ -11,6 +11,7 @@ from torch import nn
 from ofenet_exp.agents.c51 import C51
 from ofenet_exp.agents.crossq import CrossQ
 from ofenet_exp.agents.dqn import DQN
+from ofenet_exp.agents.ppo import PPO
 from ofenet_exp.agents.qrdqn import QRDQN
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.agents.td3 import TD3
@@ -26,17 +27,17 @@ SMALL = {"n_critics": 3, "n_target_critics": 2, "utd": 2, "batch_size": 8}
 
 
 def replays_of(kind, steps=9, **settings):
-    """How often the agent's `learn` was replayed, in a run that has to equal one without a tape."""
+    """How often the agent's update was replayed, in a run that has to equal one without a tape."""
     results = []
     for taped in (False, True):
         with pytest.MonkeyPatch.context() as patch:
             if not taped:
                 patch.setattr(Replayed, "__call__", lambda method, *arguments: method._run(arguments))
-            fill(agent := make_agent(kind, backend="auto", **settings), 5)
+            fill(agent := make_agent(kind, backend="auto", **settings), 5 * (kind is not PPO))
             np.random.seed(0)
             results.append((interact(agent, steps), learned(agent)))
     torch.testing.assert_close(*results, rtol=0, atol=0)
-    return getattr(agent.learn, "replays", 0)
+    return getattr(getattr(agent, agent.replayed[0]), "replays", 0)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +78,17 @@ def replays_of(kind, steps=9, **settings):
             },
         ),
         (C51, {"train_every": 1, "atoms": 5, "noisy": True, "dueling": True, "double": True}),
+        (PPO, {"rollout_steps": 4, "batch_size": 2, "epochs": 3, "decay_steps": 9, "entropy_weight": 0.1}),
+        (
+            PPO,
+            {
+                "rollout_steps": 4,
+                "batch_size": 2,
+                "epochs": 3,
+                "discrete": True,
+                "ofenet": {"aux_loss": False},
+            },
+        ),
         (QRDQN, {"train_every": 1, "quantiles": 3, "ofenet": {}}),
     ],
 )

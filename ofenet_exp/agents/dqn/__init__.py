@@ -11,7 +11,7 @@ from torch import Tensor
 from ofenet_exp.agents.feeding import train_extractor, value_features, value_parameters, with_clipped_reward
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.realign import Readers
-from ofenet_exp.agents.schedules import ramp, rate_share
+from ofenet_exp.agents.schedules import as_argument, ramp, rate_share
 from ofenet_exp.buffers.priorities import priorities_for
 from ofenet_exp.buffers.replay import ReplayBuffer
 from ofenet_exp.interfaces import (
@@ -187,7 +187,7 @@ class DQN(OffPolicy):
         return {**extractor_metrics, "loss/critic": losses.mean(), "epsilon": self.epsilon}
 
     def replay(self) -> Tensor:
-        share = None if isinstance(rate := self.rate_share, float) and rate == 1 else torch.as_tensor(rate)
+        share = as_argument(self.rate_share, self.device)
         if not self.priorities:
             batch = self.buffer.sample(self.batch_size, gamma=self.gamma, n_step=self.n_step)
             return self.learn(batch, None, share)[0]

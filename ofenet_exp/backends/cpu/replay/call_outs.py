@@ -11,19 +11,18 @@ from torch import Tensor, nn
 from ofenet_exp.backends.cpu import passes
 from ofenet_exp.backends.cpu.replay.tape import Tape
 from ofenet_exp.basics.errors import UsageError
-from ofenet_exp.interfaces import Batch
 from ofenet_exp.interfaces.modes import modules_of
 
 
 def leaves_of(arguments: Sequence[Any]) -> list[Any]:
-    """An argument is a tensor, a batch, or a value that never changes."""
-    return [leaf for each in arguments for leaf in (each if isinstance(each, Batch) else [each])]
+    """An argument is a tensor, a named tuple of them, or a value that never changes."""
+    return [leaf for each in arguments for leaf in (each if hasattr(each, "_fields") else [each])]
 
 
 def mapped(change: Callable[[Tensor], Tensor], arguments: Sequence[Any]) -> list[Any]:
     return [
         type(x)._make(mapped(change, x))
-        if isinstance(x, Batch)
+        if hasattr(x, "_fields")
         else change(x)
         if isinstance(x, Tensor)
         else x
@@ -40,7 +39,7 @@ def on_copies(
     of these ids.
     """
     copies, start = mapped(Tensor.clone, arguments), torch.autograd._get_sequence_nr()
-    seen = {None, *(getattr(x, "grad_fn", None) for x in copies)}
+    seen = {None, *(getattr(x, "grad_fn", None) for x in leaves_of(copies))}
     nodes: list[Any] = [getattr(result := function(*copies), "grad_fn", None)]
     if tape is not None:
         tape.is_faithful &= type(result) is Tensor and (nodes[0] is not None or not result.requires_grad)
