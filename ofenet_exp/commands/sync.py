@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -58,6 +59,12 @@ def run(args: argparse.Namespace) -> int:
     return 1 if sync.refused else 0
 
 
+def _unless_disconnected(failure: threading.ExceptHookArgs) -> None:
+    """wandb's threads may still write to the service that has been ended."""
+    if not issubclass(failure.exc_type, ConnectionError):
+        threading.__excepthook__(failure)
+
+
 @contextlib.contextmanager
 def _wandb_session() -> Iterator[Path]:
     # Clusters often set WANDB_MODE=offline for every shell, and this command is the way back online.
@@ -80,6 +87,7 @@ def _wandb_session() -> Iterator[Path]:
             yield Path(scratch)
         finally:
             # Every run is closed or beyond help, and wandb's exit hook would wait for the server.
+            threading.excepthook = _unless_disconnected
             timeouts.kill_service(os.getpid())
             # `teardown` tries to exit with the status of the service.
             with contextlib.suppress(Exception, SystemExit, timeouts.NoAnswer), timeouts.limit(5):

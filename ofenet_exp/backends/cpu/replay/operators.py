@@ -35,7 +35,7 @@ def _in_numpy(name: str, arguments: Any, options: Any, result: Tensor) -> Callab
     if options:
         return None
     if name in _ARITHMETIC and len(given) == _ARITHMETIC[name].nin and out.dtype == np.float32:
-        return partial(_ARITHMETIC[name], *given, out, dtype=out.dtype, casting="unsafe")
+        return partial(_ARITHMETIC[name], *given, out=out, dtype=out.dtype, casting="unsafe")
     if name == "eq" and len({each.dtype for each in tensors[:-1]}) == 1:
         return partial(np.equal, *given, out)
     if name == "cat" and all(each.ndim == out.ndim and each.dtype == out.dtype for each in given[0]):
