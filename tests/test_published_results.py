@@ -60,7 +60,8 @@ def test_the_scores_by_time_follow_from_the_published_times(minutes, arms_still_
 
 def test_the_page_shows_the_scores_of_the_agents_made_from_parts():
     scores, page = published_scores("from_parts.csv"), (CHECKOUT / "docs/results.md").read_text()
-    assert len(methods := {method for method, *_ in scores}) == 3
+    methods = {method for method, *_ in scores}
+    assert len(methods) == 3
     for method in methods:
         cells = (scores[method, "HalfCheetah-v4", step].get(0) for step in range(20_000, 50_001, 10_000))
         assert f"| {method} | {' | '.join('' if cell is None else shown(cell) for cell in cells)} |" in page
