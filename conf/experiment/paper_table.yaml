@@ -15,6 +15,7 @@ study:
         - agent.learn_alpha=false
         - agent.reward_scale=${env.preset.first_sac_reward_scale}
         - agent.actor_value=first
+        - agent.target=value
     ofenet:
       name: SAC+OFENet
       overrides:
@@ -22,6 +23,7 @@ study:
         - agent.learn_alpha=false
         - agent.reward_scale=${env.preset.first_sac_reward_scale}
         - agent.actor_value=first
+        - agent.target=value
     td3:
       name: TD3
       overrides: [agent=td3, extractor=dummy, agent.batch_size=256]

@@ -1,10 +1,14 @@
 # @package _global_
-# The task where the OFENet paper gains most, as far as its ablations' plot goes and a little further.
+# The task where the OFENet paper gains most, with its code's SAC, as far as its ablations' plot goes.
 name: small_ant
 study:
   overrides:
-    - env=ant
+    - env=paper_ant
     - agent=sac
+    - agent.target=value
+    - agent.actor_value=first
+    - agent.learn_alpha=false
+    - agent.reward_scale=5
     - seed=range(3)
     - train.steps=150_000
     - train.eval_every=10_000

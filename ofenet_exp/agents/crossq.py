@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ofenet_exp.agents.actor_critic import ActorCritic, BelowOne
+from ofenet_exp.agents.actor_critic import ActorCritic, BelowOne, Target
 from ofenet_exp.agents.redq import REDQ
 from ofenet_exp.interfaces import Extractor, Inherited, Rate, Setup, Several, Size, Widths
 from ofenet_exp.nets.choices import PartName
@@ -21,7 +21,7 @@ class CrossQ(REDQ):
         actor: PartName = "renormed",
         critic: PartName = "renormed",
         critic_hidden: Widths | None = (2048, 2048),
-        target: Literal["copy", "joint", "both"] = "joint",
+        target: Target = "joint",
         n_critics: Several = 2,
         n_target_critics: Size | None = None,
         utd: Several = 1,

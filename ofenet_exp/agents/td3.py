@@ -66,7 +66,8 @@ class TD3(ActorCritic):
         return DeterministicPolicy(*arguments)
 
     def readers(self) -> Readers:
-        return [self.policy.actor, self.target_actor], super().readers()[1]
+        of_states, of_actions = super().readers()
+        return [*of_states, self.target_actor], of_actions
 
     def act_on_device(self, obs: Tensor) -> Tensor:
         self.drift.mul_(self.persistence).add_(torch.randn_like(self.drift), alpha=self.exploration_noise)

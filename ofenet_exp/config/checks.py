@@ -26,7 +26,7 @@ from ofenet_exp.config.experience import ExperienceChecker, name_sources, take_k
 from ofenet_exp.config.fine_tuning import link_networks, skip_pretraining
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.pairing import Pairing, choose_class_for_several_agents
-from ofenet_exp.config.parts import check_parts, drop_unrequested
+from ofenet_exp.config.parts import check_parts
 from ofenet_exp.config.recipe import general_values
 from ofenet_exp.config.schema import OPTIMIZER_TYPES
 from ofenet_exp.config.widen import count_parameters, matching_widths
@@ -162,7 +162,6 @@ def _check_keys(settings: dotted_keys.Tree, run: KeyChecker) -> Config:
             "agent has tuned for it. For the papers' sizes, choose env=gym."
         )
     drop_adams_options(settings, run.draft)
-    run.notes += drop_unrequested(settings, run.draft)
     config = run.check_top_level(settings)
     for name in SECTIONS:
         try:

@@ -1,41 +1,19 @@
 """The parts that an agent's settings name, such as `agent.critic`, and their options."""
 
 import functools
-import inspect
 import json
 from typing import Any
 
 import torch
 
-from ofenet_exp.backends.cpu.replay.surroundings import is_users
-from ofenet_exp.basics.errors import UsageError, described, suggest
-from ofenet_exp.config.classes import class_of, section_signature
-from ofenet_exp.config.drafts import Draft
+from ofenet_exp.basics.errors import described, suggest
+from ofenet_exp.config.classes import section_signature
 from ofenet_exp.config.keys import KeyChecker
 from ofenet_exp.config.signatures import signature_of
 from ofenet_exp.nets.choices import NETWORKS, Choices, PartName, build_network
 from ofenet_exp.runs.folder import Config
 
 _ROWS, _INPUTS, _OUTPUTS = 5, 7, 2  # of a trial
-
-
-def drop_unrequested(settings: Config, draft: Draft) -> list[str]:
-    """Takes out the agent's `on_request` keys that were typed without a plus. Returns a note for each."""
-    try:
-        kind = class_of("agent", settings)
-    except (UsageError, KeyError, TypeError):  # reported with the other keys
-        return []
-    users = [base for base in kind.__mro__ if "__init__" in vars(base) and is_users(base)]
-    own = {name for base in users for name in inspect.signature(base.__init__).parameters}
-    keys = [key for key in kind.on_request if f"agent.{key}" in draft.undeclared and key not in own]
-    keys = [key for key in keys if key in section_signature("agent", settings["agent"]).types]
-    for key in keys:
-        del settings["agent"][key]
-    draft.typed[:] = [name for name in draft.typed if name.removeprefix("agent.") not in keys]
-    where = f"agent={draft.choices.get('agent')}"
-    return [
-        f"agent.{key} does not apply to {where}, and is ignored there. A plus would add it." for key in keys
-    ]
 
 
 def check_parts(agent: Any, section: Config, run: KeyChecker) -> bool:

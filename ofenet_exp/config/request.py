@@ -14,7 +14,6 @@ from ofenet_exp.config.compose import Composer
 from ofenet_exp.config.drafts import compose_drafts, merge_axes
 from ofenet_exp.config.overrides import parse
 from ofenet_exp.config.pairing import LeftOut
-from ofenet_exp.config.parts import drop_unrequested
 from ofenet_exp.config.search import SearchRequest, read_search_settings
 from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.study import Study
@@ -68,7 +67,6 @@ def show_config(source: ConfigSource, words: list[str], resolve: bool, package: 
     settings |= {"search": asdict(search)} if search else {}
     settings = with_present_paths(dotted_keys.resolve(settings) if resolve else settings)
     drop_adams_options(settings, drafts[0])
-    drop_unrequested(settings, drafts[0])
     taken = set()
     for group in (group for group in BUILT if isinstance(settings.get(group), dict)):
         try:

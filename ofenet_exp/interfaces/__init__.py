@@ -239,7 +239,6 @@ class Agent(_Configurable):
 
     policy: Policy
     parts: Mapping[str, Any] = {}  # settings that name a part, whose own are under KEY_options
-    on_request: Sequence[str] = ()  # settings that need a plus, unless its file has them
     continuous_actions = True
     discrete_actions = False
     multi_discrete_actions = False

@@ -289,19 +289,40 @@ def test_a_subclasss_own_names_leave_the_update_as_it_is(tmp_path):
     assert (parts["updates"]["count"], parts["actor_optimizer"]["state"][0]["step"]) == (40, 40)
 
 
-def test_a_method_that_nothing_would_call_is_refused():
-    with pytest.raises(UsageError, match=r"nothing calls Old\.encode_batches"):
-        type("Old", (REDQ,), {"encode_batches": lambda self, draws: None})
+def test_a_typed_key_applies_to_every_actor_critic(tmp_path):
+    swept = plan(tmp_path, "agent=sac,td3,crossq,xqc", "agent.utd=4", "agent.critic_hidden=[5]")
+    agents = [run.config["agent"] for run in swept.runs]
+    assert [(agent["utd"], agent["critic_hidden"]) for agent in agents] == [(4, [5])] * 4
+    assert not swept.notes
 
 
-def test_a_key_from_another_agents_paper_needs_a_plus(tmp_path):
-    def taken(*words):
-        swept = plan(tmp_path, "agent=sac,td3,crossq,xqc", *words)
-        return [
-            (run.config["agent"]["utd"], run.config["agent"]["policy_delay"]) for run in swept.runs
-        ], swept.notes
+def test_the_critics_learn_from_a_value_network_and_it_from_them():
+    settings = {"target": "value", "alpha": 0.5, "gamma": 0.9, "reward_scale": 5.0}
+    agent, targets = make_agent(action_size=1, **SAC, **settings), []
+    agent.noise = lambda rows: torch.zeros(rows, 1)
+    agent.state_value.target.biases[-1].data[:] = 7.0
+    agent.critics.biases[-1].data[:] = torch.tensor([[4.0], [1.0]])
+    agent.critics.fit = agent.state_value.network.fit = lambda x, target, lesson: targets.append(target)
+    zeros = np.zeros((1, 3))
+    agent.observe(Transition(zeros, zeros[:, :1], [2.0], zeros + 0, [False], [False], [True]))
+    agent.update()
+    entropy = math.log(2 * math.pi) / 2
+    assert [t.unique().item() for t in targets] == pytest.approx([5 * 2 + 0.9 * 7, 1 + 0.5 * entropy])
 
-    found, notes = taken("agent.utd=4", "agent.policy_delay=5")
-    assert found == [(4, None), (1, 5), (1, 5), (4, 5)]
-    assert "agent.utd does not apply to agent=td3, and is ignored there. A plus would add it." in notes
-    assert taken("+agent.utd=4", "+agent.policy_delay=5") == ([(4, 5)] * 4, [])
+
+def test_only_the_value_network_has_a_target_and_it_follows():
+    fill(agent := make_agent(**SAC, target="value", tau=0.25), 30)
+    network, target = agent.state_value.network, agent.state_value.target
+    before = copy.deepcopy(target)
+    agent.update()
+    assert agent.targets is None
+    for new, old, followed in zip(
+        network.parameters(), before.parameters(), target.parameters(), strict=True
+    ):
+        assert not torch.equal(new, old)
+        torch.testing.assert_close(followed, 0.75 * old + 0.25 * new)
+
+
+def test_a_value_network_is_refused_under_a_distribution(tmp_path):
+    with pytest.raises(UsageError, match=r"Add agent\.head=scalar"):
+        plan(tmp_path, "agent=xqc", "agent.target=value")

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ofenet_exp.agents.actor_critic import rules
 from ofenet_exp.agents.actor_critic.decay import Decay
+from ofenet_exp.agents.actor_critic.state_value import StateValue
 from ofenet_exp.agents.feeding import train_extractor, value_parameters
 from ofenet_exp.agents.off_policy import OffPolicy, normalized_span
 from ofenet_exp.agents.realign import Readers
-from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.interfaces import (
     Batch,
     BatchSize,
@@ -38,6 +38,7 @@ from ofenet_exp.nets.return_scale import ReturnScale
 from ofenet_exp.nets.targets import frozen_copy
 
 BelowOne = Annotated[float, Ge(0), Lt(1)]
+Target = Literal["copy", "joint", "both", "value"]
 # On a CPU, the batches of several updates are encoded at once only up to about this many numbers.
 _CACHED_FLOATS = 200_000
 
@@ -47,32 +48,12 @@ class ActorCritic(OffPolicy):
 
     policy: Any
     parts = MappingProxyType({"actor": NETWORKS, "critic": NETWORKS, "head": HEADS})
-    # In a sweep over agents, these are meant for those whose papers have them.
-    on_request = (
-        *(
-            "n_critics",
-            "n_target_critics",
-            "utd",
-            "policy_delay",
-            "actor_value",
-            "tau",
-            "beta1",
-            "decay_steps",
-        ),
-        *("critic_hidden", "dropout", "layer_norm", "learn_alpha", "alpha_lr", "q_bias_episodes"),
-    )
     actor_first = targets_wait_for_actor = False
     actor_statistics = "own"
     replayed, replayed_by = ("learn", "act_on_device"), "critic_updates"
     check, resolve = staticmethod(rules.check), staticmethod(rules.resolve)
     network_bytes = staticmethod(rules.network_bytes)
     older_parts = MappingProxyType({"critic_updates": "updates"})
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        unused = {"draw", "encode_batches", "draw_action"} & vars(cls).keys()
-        if unused and "update" not in vars(cls):
-            raise UsageError(f"nothing calls {cls.__name__}.{min(unused)}. Replace sample or next_value")
 
     def __init__(
         self,
@@ -91,7 +72,7 @@ class ActorCritic(OffPolicy):
         layer_norm: bool = False,
         n_critics: Several = 2,
         n_target_critics: Size | None = None,
-        target: Literal["copy", "joint", "both"] = "copy",
+        target: Target = "copy",
         target_value: Literal["min", "mean"] = "min",
         actor_value: Literal["mean", "min", "first"] = "min",
         utd: Several = 1,
@@ -116,7 +97,8 @@ class ActorCritic(OffPolicy):
         super().__init__()
         self.device, self.action_size = setup.device, setup.spaces.action_size
         self.n_critics, self.n_target_critics = n_critics, n_target_critics or n_critics
-        self.joint_batch, self.target_value, self.actor_value = target != "copy", target_value, actor_value
+        self.joint_batch = target in ("joint", "both")
+        self.target_value, self.actor_value = target_value, actor_value
         self.utd, self.policy_delay, self.batch_size = utd, policy_delay or utd, batch_size
         self.gamma, self.tau, self.n_step, self.reward_scale = gamma, tau, n_step, reward_scale
         self.recency, self.realign, self.weight_projection = recency, realign, project
@@ -136,7 +118,9 @@ class ActorCritic(OffPolicy):
         self.critics = self.make_critics()
         if isinstance(self.critics, Members):
             self.critics.graphed = setup.graphed
-        self.targets: Any = None if target == "joint" else frozen_copy(self.critics)
+        self.targets: Any = frozen_copy(self.critics) if target in ("copy", "both") else None
+        sizes = extractor.state_size, critic_hidden or hidden
+        self.state_value = StateValue(setup, *sizes, beta1) if target == "value" else None
         self.actor_optimizer = setup.optimizer(self.policy.actor.parameters(), beta1=beta1)
         trained = [*value_parameters(self.critics, extractor), *self.value_head.parameters()]
         self.critic_optimizer = setup.optimizer(trained, beta1=beta1)
@@ -183,7 +167,8 @@ class ActorCritic(OffPolicy):
         """Follows the updates of each environment step."""
 
     def readers(self) -> Readers:
-        return [self.policy.actor], [each for each in (self.critics, self.targets) if each is not None]
+        of_states = [self.policy.actor, *(self.state_value.children() if self.state_value else ())]
+        return of_states, [each for each in (self.critics, self.targets) if each is not None]
 
     def observe(self, transition: Transition) -> None:
         super().observe(transition)
@@ -218,7 +203,7 @@ class ActorCritic(OffPolicy):
     def updates_together(self) -> int:
         """How many can have their batches encoded at once, since the actor and the features stand still."""
         most = math.gcd(self.utd, self.policy_delay)
-        if most == 1 or self.actor_first or self.extractor.trained_by_agent:
+        if most == 1 or self.actor_first or self.state_value or self.extractor.trained_by_agent:
             return 1
         floats = self.batch_size * (self.extractor.state_action_size + self._critic[2][0])
         fitting = max(1, _CACHED_FLOATS // floats) if self.device.type == "cpu" else most
@@ -226,11 +211,19 @@ class ActorCritic(OffPolicy):
 
     def learn(self, batch: Batch) -> Metrics:
         """An update of the critics for every `batch_size` rows, and the actor's if it is due."""
-        extractor, size, by_values = self.extractor, self.batch_size, self.extractor.trained_by_agent
+        extractor, by_values = self.extractor, self.extractor.trained_by_agent
         with torch.no_grad():
             both_z = extractor.encode(batch.next_obs if by_values else torch.cat([batch.obs, batch.next_obs]))
         z, next_z = (None, both_z) if by_values else both_z.chunk(2)
         metrics = self._actors_turn(batch, z, next_z) if self.actor_first else {}
+        if self.state_value:
+            metrics |= self._fit_by_state_value(self.state_value, batch, z, next_z)
+        else:
+            metrics["loss/critic"] = self._fit_by_next_actions(batch, both_z, next_z)
+        return metrics if self.actor_first else metrics | self._actors_turn(batch, z, next_z)
+
+    def _fit_by_next_actions(self, batch: Batch, both_z: Tensor, next_z: Tensor) -> Tensor:
+        extractor, size, by_values = self.extractor, self.batch_size, self.extractor.trained_by_agent
         with torch.no_grad():
             next_action, cost = self.next_action(next_z)
             actions = next_action if by_values else torch.cat([batch.action, next_action])
@@ -242,17 +235,39 @@ class ActorCritic(OffPolicy):
         pieces = (part.split(size) if count > 1 else [part] for part in whole)
         for steps in zip(*pieces, self.subsets(count), strict=True):
             self.critic_updates.tick()
-            metrics["loss/critic"] = self.fit_critics(*steps)
-        return metrics if self.actor_first else metrics | self._actors_turn(batch, z, next_z)
+            loss = self.fit_critics(*steps)
+        return loss
+
+    def _fit_by_state_value(
+        self, state_value: StateValue, batch: Batch, z: Tensor | None, next_z: Tensor
+    ) -> Metrics:
+        """The critics learn from the value network's target, and the value network from the critics."""
+        self.critic_updates.tick()
+        extractor, lesson = self.extractor, self._lesson(None)
+        with torch.no_grad():
+            target = self.scaled(batch.reward) + batch.discount * state_value(next_z)
+            z_sa = None if z is None else extractor.encode_action(z, batch.action)
+        z_sa = extractor.encode_to_learn(batch.obs, batch.action) if z_sa is None else z_sa
+        loss = self.critics.fit(z_sa, target, lesson)
+        with torch.no_grad():
+            z = extractor.encode(batch.obs) if z is None else z
+            action, cost = self.next_action(z)
+            value = self.next_value(self.critics(extractor.encode_action(z, action), self.subsets(1)[0]))
+        value = value if cost is None else value - cost
+        return {"loss/critic": loss, "loss/value": state_value.fit(z, value, lesson)}
+
+    def _lesson(self, followers: Ensemble | None) -> Lesson:
+        share = self.lr_decay.tick() if self.lr_decay else 1.0
+        return Lesson(
+            self.value_head, self.critic_optimizer, share, self.weight_projection, followers, self.tau
+        )
 
     def fit_critics(
         self, z_sa: Tensor, next_z_sa: Tensor, reward: Tensor, discount: Tensor, subset: Tensor | None
     ) -> Tensor:
         """The mean loss. `reward` has any cost of the next action in it."""
         follows = not self.targets_wait_for_actor or self.critic_updates.is_multiple_of(self.policy_delay)
-        head, critics, followers = self.value_head, self.critics, self.targets if follows else None
-        share = self.lr_decay.tick() if self.lr_decay else 1.0
-        lesson = Lesson(head, self.critic_optimizer, share, self.weight_projection, followers, self.tau)
+        head, critics, lesson = self.value_head, self.critics, self._lesson(self.targets if follows else None)
 
         def target_from(next_outputs: Tensor) -> Tensor:
             return head.target(next_outputs, self.next_value(head.value(next_outputs)), reward, discount)

@@ -31,6 +31,8 @@ def check(settings: Settings, spaces: Spaces) -> dict[str, str]:
     for key, off in (("dropout", 0), ("layer_norm", "false")):
         if critic != "mlp" and settings.get(key):
             problems[key] = f"only agent.critic=mlp has it, and this is {critic}. Add agent.{key}={off}."
+    if settings.get("target") == "value" and settings.get("head", "scalar") != "scalar":
+        problems["target"] = "a value network gives only a mean. Add agent.head=scalar, or use copy."
     if settings.get("batch_size") == 1 and {critic, _network(settings, "actor")} != {"mlp"}:
         problems["batch_size"] = "a network that may have batch norm needs 2 or more. Raise it."
     return problems
@@ -46,7 +48,9 @@ def resolve(settings: Settings, spaces: Spaces) -> dict[str, Any]:
 
 
 def network_bytes(settings: Settings, spaces: Spaces, features: int) -> int:
-    rows = settings["batch_size"] * (1 if settings["target"] == "copy" else 4)  # both ends, and the norms
+    rows = settings["batch_size"] * (
+        4 if settings["target"] in ("joint", "both") else 1
+    )  # both ends, and norms
 
     def bytes_of(network: str, hidden: list[int]) -> int:
         blocks = [hidden[0], *(width for each in hidden for width in (4 * each, hidden[0]))]

@@ -18,7 +18,7 @@ WITHOUT_KERNELS = "tuned, without kernels"
 INSTRUCTION_SETS = {
     "AVX2": ("-mavx2", "-mfma"),
     "AVX512": ("-mavx512f", "-mfma"),
-    "AVX512_BF16": ("-mavx512f", "-mfma", "-mavx512bf16"),
+    "AVX512_BF16": ("-mavx512f", "-mfma", "-mavx512bw", "-mavx512bf16"),
 }
 _FLAGS = ("-O2", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=protected", "-shared", "-fPIC")
 _FILES = sorted(Path(__file__).with_name("kernels").glob("*.[ch]"))
@@ -121,3 +121,23 @@ class _Kernels:
 
 
 kernels = _Kernels()
+
+
+class Packed:
+    """Kernels' calls, whose tensors are read once. Reading them costs as much as a small product."""
+
+    def __init__(self) -> None:
+        self._repeat: Any = build().library["repeat"]  # type: ignore[index]
+        self._repeat.argtypes, self._repeat.restype = [ctypes.c_char_p, ctypes.c_ssize_t], None
+        self._bytes, self._arguments = b"", list[Any]()  # these keep the memory
+
+    def add(self, kernel: Any, arguments: tuple[Any, ...]) -> bool:
+        """Whether the call could be packed."""
+        pack = getattr(build().library, f"{kernel.__name__}_packed")
+        pack.argtypes, pack.restype = [ctypes.py_object], ctypes.py_object
+        self._bytes += (packed := pack(arguments))
+        self._arguments.append(arguments)
+        return bool(packed)
+
+    def __call__(self) -> None:
+        self._repeat(self._bytes, len(self._bytes))

@@ -10,10 +10,11 @@ typedef struct {
 } Matrix;
 
 typedef void Kernel(const double *numbers, const Matrix *tensors, ptrdiff_t tensor_count);
-void call(Kernel *kernel, int number_count, void *tuple);
-#define KERNEL(name, number_count)                                       \
-    static Kernel name##_kernel;                                         \
-    void name(void *tuple) { call(name##_kernel, number_count, tuple); } \
+void *call(Kernel *kernel, int number_count, void *tuple, int packs);
+#define KERNEL(name, number_count)                                                              \
+    static Kernel name##_kernel;                                                                \
+    void name(void *tuple) { call(name##_kernel, number_count, tuple, 0); }                     \
+    void *name##_packed(void *tuple) { return call(name##_kernel, number_count, tuple, 1); } \
     static void name##_kernel(const double *numbers, const Matrix *tensors, ptrdiff_t tensor_count)
 
 static inline ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }

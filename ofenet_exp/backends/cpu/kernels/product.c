@@ -9,53 +9,78 @@
 
 enum { ROWS = 6, VECTORS = LANES / 4, COLUMNS = VECTORS * LANES, DEPTH = 288, FEW = 3 };
 enum { SMALL = 8192 }; /* a matrix of so many floats stays in the first-level cache */
+#define INLINED static inline __attribute__((always_inline))
+
 #ifdef __AVX512BF16__ /* A lane can hold two numbers in bfloat16, and one instruction multiplies both. */
 enum { HAS_PAIRS = 1 };
 #define PAIRS_ADDED(a, b, sum) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
+INLINED Vector in_bfloat16(Vector x, Vector partner) {
+    const Bits lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}, in_turn = (lane + LANES) << 16 | lane;
+    return (Vector)_mm512_permutexvar_epi16((__m512i)in_turn, (__m512i)_mm512_cvtne2ps_pbh(x, partner));
+}
 #else
 enum { HAS_PAIRS = 0 };
 #define PAIRS_ADDED(a, b, sum) (sum)
+INLINED Vector in_bfloat16(Vector x, Vector partner) { return (Vector)(((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000); }
 #endif
-#define INLINED static inline __attribute__((always_inline))
 
 static Matrix transposed(Matrix m) { return (Matrix){m.at, 1, m.columns, m.rows, m.size, 0, m.right, m.down}; }
-
-static inline Bits in_bfloat16(Vector x) { return ((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000; }
 
 /* A factor whose columns are summed over. With pairs, its column k shares a lane with its column k + depth. */
 typedef struct { Matrix m; ptrdiff_t depth; int halved; } Factor;
 
-/* The lanes that lie side by side in memory from here on: along a row, or else down a column. */
-INLINED Vector lanes_at(const Factor *f, ptrdiff_t i, ptrdiff_t k, ptrdiff_t count, int along) {
-    const float *at = f->m.at + i * f->m.down + k * f->m.right;
-    if (!f->halved) return load(at, count);
-    ptrdiff_t left = f->m.columns - f->depth - k, partners = !HAS_PAIRS || left <= 0 ? 0 : along ? left : count;
-    return (Vector)(in_bfloat16(load(at, count)) | in_bfloat16(load(at + f->depth * f->m.right, partners)) >> 16);
+/* A block of a factor: `lines` rows or columns, whichever lie in memory, of `length` floats each. */
+typedef struct { const float *at; ptrdiff_t lines, length, step, to_partner, with_partners; int along, is_far; } Block;
+
+INLINED Vector lanes_at(const Block *b, ptrdiff_t line, ptrdiff_t j, ptrdiff_t count, int halved, int is_whole) {
+    const float *at = b->at + line * b->step + j;
+    if (!halved) return load(at, is_whole ? LANES : count);
+    const ptrdiff_t partners = !HAS_PAIRS ? 0 : is_whole ? LANES : b->along ? b->with_partners - j : line < b->with_partners ? count : 0;
+    return in_bfloat16(load(at, is_whole ? LANES : count), load(at + b->to_partner, partners));
+}
+
+/* `LANES` lines become columns. */
+INLINED void turn_square(const Block *b, ptrdiff_t line, ptrdiff_t j, float *to, ptrdiff_t down, int halved, int is_whole) {
+    Vector v[LANES], zipped[LANES];
+#pragma GCC unroll 16
+    for (int l = 0; l < LANES; l++) {
+        if (b->is_far) __builtin_prefetch(b->at + (line + LANES + l) * b->step + j, 0, 2);
+        if (b->is_far && halved && HAS_PAIRS) __builtin_prefetch(b->at + (line + LANES + l) * b->step + j + b->to_partner, 0, 2);
+        v[l] = is_whole || line + l < b->lines ? lanes_at(b, line + l, j, b->length - j, halved, is_whole) : ALL(0);
+    }
+#pragma GCC unroll 4
+    for (int stage = 1; stage < LANES; stage *= 2) {
+#pragma GCC unroll 8
+        for (int l = 0; l < LANES / 2; l++) zip(v[l], v[l + LANES / 2], zipped + 2 * l);
+#pragma GCC unroll 16
+        for (int l = 0; l < LANES; l++) v[l] = zipped[l];
+    }
+#pragma GCC unroll 16
+    for (int l = 0; l < LANES; l++) store(to + (j + l) * down + line, v[l], LANES);
+}
+
+INLINED void copy_block(const Block b, int turns, float *to, ptrdiff_t down, int halved) {
+    for (ptrdiff_t line = 0; turns && line < b.lines; line += LANES)
+        ALONG(b.length) {
+            const int has_partners = !(halved && HAS_PAIRS) || (b.along ? j : line) + LANES <= b.with_partners;
+            if (n >= LANES && line + LANES <= b.lines && has_partners) turn_square(&b, line, j, to, down, halved, 1);
+            else turn_square(&b, line, j, to, down, halved, 0);
+        }
+    for (ptrdiff_t line = 0; !turns && line < b.lines; line++)
+        ALONG(b.length) {
+            if (b.is_far) __builtin_prefetch(b.at + (line + 8) * b.step + j, 0, 2);
+            if (b.is_far && halved && HAS_PAIRS) __builtin_prefetch(b.at + (line + 8) * b.step + j + b.to_partner, 0, 2);
+            store(to + line * down + j, lanes_at(&b, line, j, n, halved, 0), LANES);
+        }
 }
 
 /* Copies a block of a factor, with its rows as rows or as columns. `to` has room for whole vectors both ways. */
 static void arrange(Factor f, ptrdiff_t i, ptrdiff_t rows, ptrdiff_t k, ptrdiff_t depth, int as_rows, float *to, ptrdiff_t down) {
-    const int along = f.m.right == 1, turns = along != as_rows;
-    const ptrdiff_t lines = along ? rows : depth, step = along ? f.m.down : f.m.right, ahead = turns ? LANES : 8;
-#define LANES_OF(line) (along ? lanes_at(&f, i + (line), k + j, n, 1) : lanes_at(&f, i + j, k + (line), n, 0))
-    for (ptrdiff_t line = 0; line < lines; line += turns ? LANES : 1)
-        ALONG(along ? depth : rows) {
-            const float *later = f.m.at + (along ? (i + line) * step + k : (k + line) * step + i) + j + ahead * step;
-            for (int l = 0; f.m.size > 4 * SMALL && l < (turns ? LANES : 1); l++) __builtin_prefetch(later + l * step, 0, 2);
-            if (!turns) { store(to + line * down + j, LANES_OF(line), LANES); continue; }
-            Vector v[LANES], zipped[LANES];
-#pragma GCC unroll 16
-            for (int l = 0; l < LANES; l++) v[l] = line + l < lines ? LANES_OF(line + l) : ALL(0);
-#pragma GCC unroll 4
-            for (int stage = 1; stage < LANES; stage *= 2) {
-#pragma GCC unroll 8
-                for (int l = 0; l < LANES / 2; l++) zip(v[l], v[l + LANES / 2], zipped + 2 * l);
-#pragma GCC unroll 16
-                for (int l = 0; l < LANES; l++) v[l] = zipped[l];
-            }
-#pragma GCC unroll 16
-            for (int l = 0; l < LANES; l++) store(to + (j + l) * down + line, v[l], LANES);
-        }
+    const Matrix m = f.m;
+    const int along = m.right == 1;
+    const Block b = {m.at + i * m.down + k * m.right, along ? rows : depth, along ? depth : rows, along ? m.down : m.right,
+                     f.depth * m.right, least(m.columns - f.depth - k, depth), along, m.size > 4 * SMALL};
+    f.halved ? copy_block(b, along != as_rows, to, down, 1) : copy_block(b, along != as_rows, to, down, 0);
 }
 
 static _Alignas(64) float panel[DEPTH * COLUMNS]; /* the caller holds the interpreter's lock */

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ofenet_exp.backends.cpu.native import kernels
+from ofenet_exp.backends.cpu.native import Packed, kernels
 from ofenet_exp.backends.cpu.replay.operators import repeater
 
 _READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -75,7 +75,10 @@ class Tape(TorchDispatchMode):
 
     def _record_kernel(self, kernel: Callable[[Any], None], arguments: Any) -> None:
         with _disable_current_modes():
-            self.calls.append(partial(kernel, self.held(arguments)))
+            if not isinstance(last := self.calls[-1] if self.calls else None, Packed):
+                self.calls.append(last := Packed())
+            if not last.add(kernel, held := self.held(arguments)):
+                self.calls.append(partial(kernel, held))
             kernel(arguments)
 
     def watch(self, frame: FrameType, event: str, _: Any) -> None:
