@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ofenet_exp.agents.realign import Readers, readers_realigned
 from ofenet_exp.buffers.mixed import MixedBuffer
@@ -42,12 +43,17 @@ class OffPolicy(Agent):
     def observe(self, transition: Transition) -> None:
         self.buffer.add(transition)
         if self.normalizes:
-            self.policy.track(torch.as_tensor(transition.obs, device=self.device))
+            self.track(torch.as_tensor(transition.obs, device=self.device))
         if (hindsight := self.buffer.hindsight) and self.measures_returns:  # the true rewards may all be zero
             is_first = self.buffer.count == len(transition.reward)
             for env in np.flatnonzero(transition.terminated | transition.truncated | is_first):
                 rewards = hindsight.newest_episode(int(env))
                 self.allow_for_rewards(rewards, *[np.arange(len(rewards)) == len(rewards) - 1] * 2)
+
+    def track(self, obs: Tensor) -> None:
+        """Achieved goals count among the desired ones, since hindsight puts them there."""
+        hindsight = self.buffer.hindsight
+        self.policy.track(torch.cat([obs, hindsight.as_if_desired(obs)]) if hindsight else obs)
 
     @property
     def measures_returns(self) -> bool:

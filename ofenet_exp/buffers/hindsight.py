@@ -77,6 +77,11 @@ class Hindsight:
         for obs in (batch.obs, batch.next_obs):
             obs[..., self._goals.desired][places] = obs.new_tensor(goals)
 
+    def as_if_desired(self, obs: Tensor) -> Tensor:
+        """Each with what it has achieved for its goal."""
+        (relabelled := obs.clone())[:, self._goals.desired] = obs[:, self._goals.achieved]
+        return relabelled
+
     def newest_episode(self, env: int) -> np.ndarray:
         """The rewards of an environment's latest episode, had its goal been where it ended."""
         last = np.array([self._buffer.count - self._buffer.num_envs + env])

@@ -185,6 +185,11 @@ class ExperienceChecker:
             raise UsageError(CHANGED)
         if data.env_id and _without_version(data.env_id) != _without_version(task.id):
             run.lasting_notes.append(f"agent.prior_data is of {data.env_id}, and not of {task.id}.")
+        if data.wrappers is not None and show(data.wrappers) != show(list(task.wrappers)):
+            run.lasting_notes.append(
+                f"agent.prior_data has passed through env.wrappers={show(data.wrappers)}, and this run has "
+                f"{show(list(task.wrappers))}. It is not converted, so their units have to be the same."
+            )
         if (count := len(task.train_wrappers)) and "env.train_wrappers" not in data.shaped_by:
             names = self._with_task(task, "wrappers", lambda env: env.apply(wrappers_passed_by, count))
             run.lasting_notes += [

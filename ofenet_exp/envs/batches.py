@@ -1,6 +1,6 @@
 """Batches as Gymnasium's vector environments give them: every array has a leading axis of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ def rows_in(description: Mapping[str, Any], value: Any) -> int | None:
         return shape[0] if len(shape) == len(own) + 1 and shape[1:] == own else None
     if description["kind"] == "dict" and not isinstance(value, Mapping):
         raise ValueError("expected a dict as the observation; a batch is one dict of arrays, with a row each")
-    counts = {rows_in(part, value[key]) for key, part in _parts(description)}
+    counts = {rows_in(part, value[key]) for key, part in parts_of(description).items()}
     if len(counts) > 1 and None not in counts:
         raise ValueError(
             f"the parts of this batch differ in their number of rows: {sorted(map(str, counts))}"
@@ -22,14 +22,24 @@ def rows_in(description: Mapping[str, Any], value: Any) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
-def _parts(description: Mapping[str, Any]) -> list[tuple[Any, Mapping[str, Any]]]:
-    return description["parts"] if description["kind"] == "dict" else list(enumerate(description["parts"]))
+def parts_of(space: Mapping[str, Any]) -> dict[Any, Any]:
+    parts = space.get("parts", ())
+    return dict(parts if space["kind"] == "dict" else enumerate(parts))
+
+
+def mapped(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Over the arrays of observations, which may be dicts and tuples of them. None stays None."""
+    if isinstance(first, Mapping):
+        return {key: mapped(function, first[key], *(other[key] for other in others)) for key in first}
+    if isinstance(first, tuple):
+        return tuple(mapped(function, *parts) for parts in zip(first, *others, strict=True))
+    return None if first is None else function(first, *others)
 
 
 def observation_at(description: Mapping[str, Any], batch: Any, row: int) -> Any:
     if "parts" not in description:
         return batch[row]
-    parts = {key: observation_at(part, batch[key], row) for key, part in _parts(description)}
+    parts = {key: observation_at(part, batch[key], row) for key, part in parts_of(description).items()}
     return parts if description["kind"] == "dict" else tuple(parts.values())
 
 
@@ -37,7 +47,7 @@ def boxes_in(description: Mapping[str, Any], batch: Any) -> list[np.ndarray] | N
     """The batch's arrays in order, if the space is made of Boxes alone."""
     if "parts" not in description:
         return [batch] if description["kind"] == "box" else None
-    found = [boxes_in(part, batch[key]) for key, part in _parts(description)]
+    found = [boxes_in(part, batch[key]) for key, part in parts_of(description).items()]
     return [box for boxes in found for box in boxes or ()] if all(found) else None
 
 

@@ -1,36 +1,23 @@
 """A codec's work on whole arrays of steps, in both directions. Each array's leading axis is the steps."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.envs.batches import parts_of
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import Description, channels_are_last
 
 _SLACK = 1.01  # of an action's reach, for rounding
 
 
-def parts_of(space: Description) -> dict[Any, Description]:
-    parts = space.get("parts", ())
-    return dict(parts if space["kind"] == "dict" else enumerate(parts))
-
-
 def width_of(space: Description) -> int:
     if "parts" in space:
         return sum(map(width_of, parts_of(space).values()))
     return math.prod(space["shape"]) if "shape" in space else int(np.sum(space["n"]))
-
-
-def mapped(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Over the arrays of observations, which may be dicts and tuples of them."""
-    if isinstance(first, Mapping):
-        return {key: mapped(function, first[key], *(other[key] for other in others)) for key in first}
-    if isinstance(first, tuple):
-        return tuple(mapped(function, *parts) for parts in zip(first, *others, strict=True))
-    return function(first, *others)
 
 
 def shaped(values: Any, shape: Any, name: str) -> np.ndarray:
@@ -154,11 +141,3 @@ class Columns:
                 f"{self._action['high']}. Give them in the task's units, clipped if the task clips them"
             )
         return scaled.clip(-1, 1).reshape(len(scaled), -1).astype(np.float32)
-
-    def to_env_units(self, actions: np.ndarray) -> np.ndarray:
-        own = self._action
-        if self._spaces.discrete:
-            return (actions.astype(np.int64) + own["start"]).reshape(len(actions), *own.get("shape", ()))
-        middle, reach = self._scale()
-        scaled = middle + reach * actions.reshape(len(actions), *middle.shape)
-        return scaled.clip(own["low"], own["high"]).astype(own["dtype"])

@@ -1,7 +1,6 @@
 """A batched simulator as a Gymnasium environment: with all its rows, or with one."""
 
 import copy
-from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ofenet_exp.basics.errors import TaskFailed, UsageError
+from ofenet_exp.envs.batches import mapped
 from ofenet_exp.envs.limits import LIMIT
 from ofenet_exp.envs.parallel import mask_of
 from ofenet_exp.envs.wrappers import MASK, SUCCESS, reset_result, success_in
@@ -29,14 +29,6 @@ class Outcome(NamedTuple):
 
     reached: Sight
     present: Sight | None  # None if it is `reached`
-
-
-def _leafwise(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    if isinstance(tree, Mapping):
-        return {key: _leafwise(function, part, *(own[key] for own in others)) for key, part in tree.items()}
-    if isinstance(tree, tuple):
-        return tuple(_leafwise(function, *parts) for parts in zip(tree, *others, strict=True))
-    return None if tree is None else function(tree, *others)
 
 
 def _array(value: Any) -> np.ndarray:
@@ -81,7 +73,7 @@ class Batched(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Sight, dict[str, Any]]:
         observations, info = reset_result(self.simulator.reset(seed=seed))
-        _leafwise(self._note_device, observations)
+        mapped(self._note_device, observations)
         return self._sight(observations, info), {}
 
     def _note_device(self, part: Any) -> None:
@@ -129,7 +121,7 @@ class Batched(gym.Env):
                 raise TaskFailed(f"it gave observations of shape {array.shape}, for {self._rows} rows")
             return array
 
-        return Sight(_leafwise(rows, observations), _leafwise(_array, mask_of(observations, info)))
+        return Sight(mapped(rows, observations), mapped(_array, mask_of(observations, info)))
 
     def _check_mode(self, gives_last: bool) -> None:
         if gives_last and self.resets_late:
@@ -148,14 +140,12 @@ class Batched(gym.Env):
         observations = copy.deepcopy(present.observations)
         if _is_by_row(last):
             for row in np.flatnonzero(ended):
-                _leafwise(
-                    lambda own, part, row=row: own.__setitem__(row, _array(part)), observations, last[row]
-                )
+                mapped(lambda own, part, row=row: own.__setitem__(row, _array(part)), observations, last[row])
         else:
             whole = self._sight(last, None).observations
-            _leafwise(lambda own, part: own.__setitem__(ended, part[ended]), observations, whole)
+            mapped(lambda own, part: own.__setitem__(ended, part[ended]), observations, whole)
         masks = mask_of(observations, final)
-        return Sight(observations, _leafwise(_array, masks))
+        return Sight(observations, mapped(_array, masks))
 
     def render(self) -> Any:
         """The first row."""
@@ -178,7 +168,7 @@ class OneRow(gym.Env):
         self.observation_space, self.action_space = batched.observation_space, batched.action_space
 
     def _only_row(self, sight: Sight) -> tuple[Any, dict[str, Any]]:
-        observation, mask = (_leafwise(lambda rows: rows[0], part) for part in sight)
+        observation, mask = (mapped(lambda rows: rows[0], part) for part in sight)
         return observation, {MASK: mask}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:

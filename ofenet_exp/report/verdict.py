@@ -107,6 +107,8 @@ def judge(comparison: Comparison, aggregate: Aggregate, baseline: str) -> Verdic
         details.append(f"Scored by training returns, and not by evaluations: {listed(training)}.")
     if absent := [method for method in comparison.methods if method not in aggregate.methods]:
         details.append(f"Not ranked, for lack of scores: {listed(absent)}.")
+    if dropped := [env for env in comparison.envs if env not in aggregate.envs]:
+        details.append(f"Left out, since a ranked arm has no score there: {listed(dropped)}.")
     if any(trial.state in UNFINISHED for trial in comparison.trials):
         details.append("This is provisional: some runs have not finished.")
     if not rest:
@@ -149,9 +151,9 @@ def _support(
         doubts.append(f"with {seeds} seeds it is too narrow to trust")
     if not corrected.is_positive:
         doubts.append(f"it includes zero once widened for picking the best of {len(aggregate.methods)} arms")
-    if lost := sum(
-        trial in cell.left_out or trial.state in BROKEN for cell in cells for trial in cell.trials
-    ):
+    # A task on which all of an arm's runs broke has left the comparison, and they still count against it.
+    broken = {id(trial) for trial in comparison.trials if trial.method in pair and trial.state in BROKEN}
+    if lost := len(broken | {id(trial) for cell in cells for trial in cell.left_out}):
         doubts.append(f"{counted(lost, 'run')} of these two arms broke or had no score at that step")
     if any(len({comparison.is_training(method, env) for method in pair}) > 1 for env in aggregate.envs):
         doubts.append("it sets training returns against evaluations")

@@ -121,6 +121,15 @@ class Checkpoints:
             self._warn(f"The only checkpoint was damaged ({damages[0]}); started from the beginning.")
         return None
 
+    def load_newest(self, with_rows: bool = True) -> dict[str, Any] | None:
+        """For a reader that takes the state for the run's own, and so must not get an older one."""
+        try:
+            return next((self._load(path, with_rows) for path in self._stored()), None)
+        except Damaged as damage:
+            raise UsageError(
+                f"its newest checkpoint is damaged ({damage}). Restore it from a backup, or train the run on"
+            ) from None
+
     def _load(self, path: Path, with_rows: bool) -> dict[str, Any]:
         self._files = {path.name}
 

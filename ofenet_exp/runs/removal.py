@@ -26,6 +26,11 @@ def check_removable(runs: Sequence[Run]) -> None:
         raise UsageError(
             f"{sweep} is a search, which needs all its runs. Leave its folder out of the report instead."
         )
+    if linked := next((run.path.parent for run in runs if run.path.parent.is_symlink()), None):
+        raise UsageError(
+            f"{linked} is a link, so its runs belong to {linked.resolve().parent}. Nothing was moved. "
+            "Delete the link to leave them out here, or remove them there."
+        )
     if busy := [run for run in runs if run.status()["state"] in ACTIVE or run.is_locked()]:
         raise UsageError(
             f"{counted(len(busy), 'chosen run')} may be training or queued, such as {busy[0].path}. "
@@ -70,13 +75,12 @@ def restore(shelf: Path) -> list[Run]:
     for path in sorted(
         path for arm in shelf.glob("*/") for path in arm.iterdir() if path.name.startswith("seed")
     ):
-        homes[path] = sweep / path.parent.name / path.name
-        for taken in (homes[path], arms.get(hash_in(path.parent.name), homes[path].parent) / path.name):
-            if os.path.lexists(taken):
-                raise UsageError(
-                    f"{taken} has been launched again since. Nothing was moved. To have the older run back, "
-                    f"first run `ofenet remove {shlex.quote(str(taken))}`."
-                )
+        home = homes[path] = arms.get(hash_in(path.parent.name), sweep / path.parent.name) / path.name
+        if os.path.lexists(home):
+            raise UsageError(
+                f"{home} has been launched again since. Nothing was moved. To have the older run back, "
+                f"first run `ofenet remove {shlex.quote(str(home))}`."
+            )
     for path, home in homes.items():
         _move(path, home)
     with contextlib.suppress(OSError):  # whatever else lies there stays

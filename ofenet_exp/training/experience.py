@@ -22,6 +22,7 @@ from ofenet_exp.interfaces import Agent
 from ofenet_exp.runs.folder import Config
 from ofenet_exp.training.assemble import experience_of
 from ofenet_exp.training.data.prior import CHANGED, Reading, open_data
+from ofenet_exp.training.data.steps import steps_at_once
 from ofenet_exp.training.goals import goals_of
 
 
@@ -33,7 +34,6 @@ def backend_for(config: Config, device: torch.device, warn: Callable[[str], None
 
 
 def _prior_buffer(agent: OffPolicy, source: dict[str, Any], env: Instance, codec: Codec) -> MixedBuffer:
-    """A normaliser of observations takes in the data too."""
     data = open_data(Path(source["path"]))
     setup = dataclasses.replace(agent.buffer.setup, num_envs=1, max_transitions=data.count)
     prior, reading = MixedBuffer(setup, data.count), Reading(data, codec)
@@ -44,11 +44,18 @@ def _prior_buffer(agent: OffPolicy, source: dict[str, Any], env: Instance, codec
                 reward=env.apply(training_rewards, wrappers, steps.reward).astype(np.float32)
             )
         prior.add(with_clipped_reward(steps, agent.reward_clip))
-        if agent.normalizes:
-            agent.policy.track(torch.tensor(steps.obs, device=agent.device))
     if reading.digest != source["digest"]:
         raise UsageError(CHANGED)
     return prior
+
+
+def track_prior_observations(agent: Agent) -> None:
+    """A normaliser takes in the data too."""
+    if isinstance(agent, OffPolicy) and agent.normalizes and (prior := getattr(agent.buffer, "prior", None)):
+        for numbers in torch.arange(len(prior), device=agent.device).split(
+            steps_at_once(2 * prior.setup.spaces.obs_size)
+        ):
+            agent.track(prior.gather_raw(numbers, 1.0, 1).obs)
 
 
 def allow_for_prior_rewards(agent: Agent) -> None:
@@ -79,6 +86,7 @@ def give_experience(agent: Agent, config: Config, env: Instance, codec: Codec) -
         clipped = goals._replace(rewards=lambda *pair: goals.rewards(*pair).clip(-limit, limit))
         for each in [buffer] if buffer.prior is None else [buffer, buffer.prior]:
             each.hindsight = Hindsight(each, strategy, clipped)
+    track_prior_observations(agent)
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.nets.sampler import SamplerPolicy
 from ofenet_exp.runs.files import write_atomically
 from ofenet_exp.training.onnx_graph import NEXT_STATE, STATE, Input, Seat, WholePolicy
 from ofenet_exp.training.saved_policy import SavedPolicy
@@ -41,7 +42,8 @@ def write_onnx(policy: SavedPolicy, path: Path) -> list[str]:
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    if _share_of_other_actions(session, whole, policy) > _MOST_TIPPED and not whole.draws:
+    chooses = isinstance(policy.network, SamplerPolicy) or any(s.codec.spaces.discrete for s in whole.seats)
+    if _share_of_other_actions(session, whole, policy) > chooses * _MOST_TIPPED and not whole.draws:
         raise UsageError(
             f"The ONNX graph does not act as the policy does, so it was not written. {_OTHERWISE}"
         )

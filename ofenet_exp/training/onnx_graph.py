@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.envs.batches import parts_of
 from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.observations import channels_are_last
 from ofenet_exp.envs.team_codec import TeamCodec
@@ -32,18 +33,13 @@ class Input(NamedTuple):
         own = self.description
         return tuple(own["shape"]) if "shape" in own else np.shape(own["n"])
 
-    @property
-    def dtype(self) -> type:
-        return np.uint8 if self.is_image else np.float32 if "shape" in self.description else np.int64
-
 
 def _inputs_of(description: Mapping[str, Any], name: str, keys: tuple[Any, ...] = ()) -> Iterator[Input]:
     """In the order of Gymnasium's flattening."""
     if "parts" not in description:
         yield Input(name, keys, description, description["kind"] == "image")
         return
-    parts = description["parts"] if description["kind"] == "dict" else enumerate(description["parts"])
-    for key, part in parts:
+    for key, part in parts_of(description).items():
         own = {**part, "kind": "image"} if key in description.get("images", ()) else part
         yield from _inputs_of(own, f"{name}.{key}", (*keys, key))
 

@@ -29,6 +29,9 @@ class UnusablePolicy(UsageError):
         super().__init__(f"{self.damage}.")
 
 
+PLAIN_STATE = "(plain attributes)"  # among the weights
+
+
 def write_policy(path: Path, description: dict[str, Any], weights: dict[str, Tensor], step: int) -> None:
     unsealed = {"checksum": "00000000"}  # it comes first, and a loaded description has an old one
     text = json.dumps(unsealed | description | unsealed | {"format": FORMAT, "step": step})

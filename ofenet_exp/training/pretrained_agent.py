@@ -15,12 +15,18 @@ from ofenet_exp.interfaces import Agent
 from ofenet_exp.runs.checkpoints import Checkpoints
 from ofenet_exp.runs.folder import ACTIVE, Run
 from ofenet_exp.training.attributes.state import PlainState
-from ofenet_exp.training.experience import allow_for_prior_rewards
-from ofenet_exp.training.policy_file import policy_path, read_policy, read_policy_of, write_policy
+from ofenet_exp.training.experience import allow_for_prior_rewards, track_prior_observations
+from ofenet_exp.training.policy_file import (
+    PLAIN_STATE,
+    policy_path,
+    read_policy,
+    read_policy_of,
+    write_policy,
+)
 from ofenet_exp.training.stored_names import load_weights, stored_weights
 
 Weights = dict[str, Tensor]
-_POLICY, _PLAIN_STATE = "policy.", "(plain attributes)"
+_POLICY = "policy."
 _REST = "(agent)."  # marks the weights beside a policy's, in the copy that a run keeps
 # The parts and buffers that hold how far a run or an episode has come, and nothing that was learned
 _PROGRESS = {
@@ -65,7 +71,7 @@ def read_networks(path: Path) -> Networks:
     description, weights = read_policy_of(run := Run(path))
     if (state := run.status()["state"]) in ACTIVE:
         raise UsageError(f"it is {state}, so its networks are changing. Wait for it, or cancel it.")
-    if not (stored := Checkpoints(run, lambda note: None).load(with_rows=False)):
+    if not (stored := Checkpoints(run, lambda note: None).load_newest(with_rows=False)):
         return Networks(description, weights, {})
     trained = stored["trainer"]["agent"]["weights"]
     return Networks(description, weights | _under(_POLICY, trained), _beside_policy(trained))
@@ -98,7 +104,7 @@ def _copies_of_policy(agent: Agent) -> list[tuple[nn.Module, nn.Module]]:
 def load_networks(agent: Agent, networks: Networks) -> bool:
     """Into a new agent. Whether it took more than the policy, which it does only if all the rest fits."""
     copies, policy, own = _copies_of_policy(agent), dict(networks.policy), stored_weights(agent.policy)
-    plain, skippable = policy.pop(_PLAIN_STATE, None), f"extractor.{agent.extractor.transfer_may_skip}"
+    plain, skippable = policy.pop(PLAIN_STATE, None), f"extractor.{agent.extractor.transfer_may_skip}"
     if _shapes(_under(skippable, own)) != _shapes(_under(skippable, policy)):
         policy = {name: w for name, w in policy.items() if not name.startswith(skippable)}
         policy |= {name: w for name, w in own.items() if name.startswith(skippable)}
@@ -111,8 +117,11 @@ def load_networks(agent: Agent, networks: Networks) -> bool:
     for copy, part in copies:
         copy.load_state_dict(part.state_dict())
     own = stored_weights(agent)
-    if fits := _shapes(_beside_policy(own)) == _shapes(networks.rest):
-        load_weights(agent, own | networks.rest)
+    atoms = [(w, networks.rest.get(name)) for name, w in own.items() if name.endswith(".support")]
+    has_its_atoms = all(theirs is None or torch.equal(ours.cpu(), theirs) for ours, theirs in atoms)
+    if fits := has_its_atoms and _shapes(_beside_policy(own)) == _shapes(networks.rest):
+        fixed = {} if getattr(agent, "learn_alpha", True) else {"log_alpha": own["log_alpha"]}
+        load_weights(agent, own | networks.rest | fixed)
     return fits
 
 
@@ -143,5 +152,6 @@ def start_from(agent: Agent, source: Mapping[str, str], copy: Path) -> None:
         )
     if load_networks(agent, networks):  # which has replaced the scale of rewards
         allow_for_prior_rewards(agent)
+    track_prior_observations(agent)
     copy.parent.mkdir(exist_ok=True)
     networks.save(copy)

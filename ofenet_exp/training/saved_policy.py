@@ -5,9 +5,8 @@ import inspect
 import itertools
 import json
 import os
-import pkgutil
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,69 +20,24 @@ from ofenet_exp.envs.codec import Codec
 from ofenet_exp.envs.task import Task
 from ofenet_exp.envs.team_codec import TeamCodec, described_codec
 from ofenet_exp.envs.wrappers import MASK
-from ofenet_exp.extractors.cnn import CNN
-from ofenet_exp.extractors.dummy import Dummy
-from ofenet_exp.extractors.ofenet import OFENet
-from ofenet_exp.extractors.sale import SALE
 from ofenet_exp.interfaces import OptimizerFactory, Policy, Setup
-from ofenet_exp.nets.choices import NETWORKS
-from ofenet_exp.nets.deterministic import DeterministicPolicy
-from ofenet_exp.nets.embedded import EmbeddedPolicy
-from ofenet_exp.nets.gaussian import RenormedPolicy, SquashedGaussianPolicy
-from ofenet_exp.nets.hierarchy import HierarchicalPolicy
-from ofenet_exp.nets.memory import MemoryPolicy
 from ofenet_exp.nets.normalizer import NormalizingPolicy
-from ofenet_exp.nets.q_network import GreedyPolicy
-from ofenet_exp.nets.sampler import SamplerPolicy
-from ofenet_exp.nets.stochastic import StochasticPolicy
 from ofenet_exp.nets.team import TeamPolicy, build_extractor
 from ofenet_exp.runs.folder import Config, Run
 from ofenet_exp.training.assemble import part_of
 from ofenet_exp.training.attributes.state import PlainState
-from ofenet_exp.training.policy_file import policy_path, read_policy, read_policy_of, write_policy
-from ofenet_exp.training.stored_names import load_weights, python_name, stored_name, stored_weights
-
-Allowed = Iterable[type | str]
-_EXTRACTORS = (Dummy, OFENet, CNN, SALE)
-_POLICIES = (
-    SquashedGaussianPolicy,
-    DeterministicPolicy,
-    SamplerPolicy,
-    StochasticPolicy,
-    GreedyPolicy,
-    HierarchicalPolicy,
-    MemoryPolicy,
-    TeamPolicy,
-    RenormedPolicy,
-    EmbeddedPolicy,
+from ofenet_exp.training.policy_classes import Allowed, find_classes, users_network
+from ofenet_exp.training.policy_file import (
+    PLAIN_STATE,
+    policy_path,
+    read_policy,
+    read_policy_of,
+    write_policy,
 )
-_PLAIN_STATE = "(plain attributes)"  # among the weights
+from ofenet_exp.training.stored_names import load_weights, stored_name, stored_weights
+
 _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _BUILDING = threading.RLock()  # torch has one generator for all threads
-
-
-def _find_classes(names: list[str], allow: Allowed) -> list[Any]:
-    """Any name in `allow` may be a class's new one, so they are imported until all are found."""
-    given = [*_EXTRACTORS, *_POLICIES, *allow]
-    classes, paths = [k for k in given if isinstance(k, type)], [k for k in given if isinstance(k, str)]
-    kinds = {name(kind): kind for kind in classes for name in (python_name, stored_name)}
-    for path in sorted(paths, key=lambda path: path not in names):
-        if not kinds.keys() >= set(names) and isinstance(kind := pkgutil.resolve_name(path), type):
-            kinds |= {path: kind, stored_name(kind): kind}
-    if foreign := [name for name in names if name not in kinds]:
-        raise UsageError(
-            f"This policy uses {' and '.join(foreign)}, which ofenet-exp does not import by itself. "
-            f"If you trust it, call load_policy(path, allow={foreign!r}), or give ofenet eval "
-            + " ".join(f"--allow {name}" for name in foreign)
-        )
-    return [kinds[name] for name in names]
-
-
-def _users_network(policy: str, arguments: Mapping[str, Any]) -> list[str]:
-    """The class that a built-in policy names as its actor, unless that is built in too."""
-    takes_one = policy in map(python_name, (SquashedGaussianPolicy, DeterministicPolicy))
-    name = arguments.get("network", "mlp")
-    return [name] if takes_one and name not in NETWORKS.built_in else []
 
 
 class SavedPolicy:
@@ -97,8 +51,8 @@ class SavedPolicy:
         self.codec = described_codec(description["spaces"])
         self._seen: np.ndarray | None = None
         parts = (description["extractor"], description["policy"])
-        arguments, own = dict(parts[1]["arguments"]), _users_network(parts[1]["class"], parts[1]["arguments"])
-        extractor, policy, *networks = _find_classes([*(part["class"] for part in parts), *own], allow)
+        arguments, own = dict(parts[1]["arguments"]), users_network(parts[1]["class"], parts[1]["arguments"])
+        extractor, policy, *networks = find_classes([*(part["class"] for part in parts), *own], allow)
         arguments |= {"network": networks[0]} if networks else {}
         no_optimizer = cast(OptimizerFactory, lambda *arguments, **options: None)
         # Building draws weights, and the caller's seed must hold.
@@ -248,7 +202,7 @@ class SavedPolicy:
     def set_plain_state(self, changes: Tensor | None) -> None:
         """The plain attributes in which a user's policy or extractor differs from a new one."""
         self._plain.apply(changes, torch.device("cpu"))
-        self._plain_state = {} if changes is None else {_PLAIN_STATE: changes}
+        self._plain_state = {} if changes is None else {PLAIN_STATE: changes}
 
     def save(self, path: Path, step: int) -> None:
         weights = {name: tensor.clone() for name, tensor in stored_weights(self.network).items()}
@@ -271,7 +225,7 @@ def policy_of(live: Policy, config: Config, codec: Codec) -> SavedPolicy:
         "extractor": {"class": stored_name(extractor), "arguments": settings},
         "policy": {"class": stored_name(type(live)), "arguments": live.arguments},
     }
-    own = _users_network(stored_name(type(live)), live.arguments)
+    own = users_network(stored_name(type(live)), live.arguments)
     if config["train"].get("eval_actions") == "sampled":
         description["eval_actions"] = "sampled"
     return SavedPolicy(description, allow=(type(live), extractor, *own))
@@ -289,7 +243,7 @@ def load_policy(run_or_file: str | os.PathLike[str], allow: Allowed = ()) -> Sav
     )
     try:
         policy = SavedPolicy(description, allow)
-        policy.set_plain_state(weights.pop(_PLAIN_STATE, None))
+        policy.set_plain_state(weights.pop(PLAIN_STATE, None))
         load_weights(policy.network, weights)
     except UsageError:
         raise

@@ -130,3 +130,21 @@ def test_a_launch_is_silent_on_runs_that_trained_with_other_code(levels):
     assert "already finished" in levels.launch("agent=idea name=second")
     levels.edit("idea.py", "0.2", "0.8")
     assert "already finished" not in levels.launch("agent=idea name=third")
+
+
+def test_an_arm_that_is_linked_in_stays_in_its_own_sweep(sweep, capsys):
+    arm, before = find_runs(sweep)[0].path.parent, contents(sweep)
+    (other := sweep.with_name("other")).mkdir()
+    (other / arm.name).symlink_to(arm)
+    assert main(["remove", str(other), "seed=0"]) == 2
+    assert "Delete the link" in capsys.readouterr().err
+    assert contents(sweep) == before
+
+
+def test_a_restored_seed_joins_its_arm_under_a_newer_label(sweep):
+    assert main(["remove", str(sweep), "seed=1"]) == 0
+    (arm,) = (run.path.parent for run in find_runs(sweep) if run.config()["agent"]["tau"] == 0.005)
+    renamed = arm.rename(arm.with_name(f"other-{arm.name.rpartition('-')[2]}"))
+    assert main(["restore", str(sweep / "_set_aside/removed-1")]) == 0
+    assert sorted(path.name for path in renamed.glob("seed*")) == ["seed0", "seed1"]
+    assert not arm.exists()

@@ -1,5 +1,6 @@
 """Which runs count, at which step, and what the report says about the rest."""
 
+import itertools
 import random
 import shutil
 
@@ -244,3 +245,28 @@ def test_wall_times_of_unlike_machines_are_not_mixed_silently(tmp_path, other):
     assert (
         ("Wall times come from different" in said) == ("EPYC with H100 (cuda_graph)" in said) == bool(other)
     )
+
+
+def on_tasks(tmp_path, tasks_of, finals, lost=()):
+    """Six seeds of each arm on each of its tasks. The runs in `lost` diverge."""
+    rows = ["method,env,seed,step,return,run_state"]
+    for (arm, tasks), seed in itertools.product(tasks_of.items(), range(6)):
+        for task in tasks:
+            ending = "10,0,diverged" if (arm, task, seed) in lost else f"99,{finals[arm] + seed / 4},finished"
+            rows.append(f"{arm},{task},{seed},{ending}")
+    (tmp_path / "scores.csv").write_text("\n".join(rows))
+    return analyse([tmp_path / "scores.csv"], baseline="Base")
+
+
+@pytest.mark.parametrize(("broken", "strength"), [(0, "supported"), (1, "tentative"), (6, "tentative")])
+def test_a_lead_is_no_firmer_for_a_task_on_which_every_seed_broke(tmp_path, broken, strength):
+    lost = [("New", "C", seed) for seed in range(broken)]
+    verdict = on_tasks(tmp_path, {"Base": "ABC", "New": "ABC"}, {"Base": 100, "New": 110}, lost).verdict
+    assert verdict.strength == strength
+    assert ("Left out, since a ranked arm has no score there: C." in verdict.details) == (broken == 6)
+
+
+def test_a_pilot_on_one_task_does_not_push_the_best_arm_out(tmp_path):
+    tasks = {"Base": "BCDEFGHIJ", "Good": "ACDEFGHIJ", "Best": "ABDEFGHIJ", "Pilot": "J"}
+    found = on_tasks(tmp_path, tasks, {"Base": 100, "Good": 110, "Best": 200, "Pilot": 50}).aggregate
+    assert (set(found.methods), found.envs) == ({"Base", "Good", "Best"}, list("DEFGHIJ"))

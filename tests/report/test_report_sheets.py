@@ -6,7 +6,7 @@ from report_inputs import HEADER
 from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.basics.text import printable
 from ofenet_exp.report.inputs.numerals import parse_count
-from ofenet_exp.report.inputs.score_files import read_normalisers, read_scores
+from ofenet_exp.report.inputs.score_files import read_normalisers, read_results
 from ofenet_exp.report.inputs.sheets import write_sheet
 from ofenet_exp.report.inputs.trials import clean_label
 
@@ -52,7 +52,7 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_however_it_was_saved_a_file_reads_the_same(saved, form):
-    (trial,), notes = read_scores(saved(SAVED_AS[form]))
+    (trial,), _, notes = read_results(saved(SAVED_AS[form]))
     assert (trial.method, trial.env, trial.seed, notes) == ("SAC é", "Ant", "0", [])
     assert trial.returns == {50_000: -12.5, 100_000: 4178.125}
 
@@ -71,7 +71,7 @@ def test_however_it_was_saved_a_file_reads_the_same(saved, form):
     ],
 )
 def test_the_other_numbers_settle_what_a_mark_means(saved, content, returns):
-    assert read_scores(saved(content))[0][0].returns == returns
+    assert read_results(saved(content))[0][0].returns == returns
 
 
 @pytest.mark.parametrize(
@@ -107,11 +107,11 @@ def test_the_other_numbers_settle_what_a_mark_means(saved, content, returns):
 )
 def test_what_is_ambiguous_or_wrong_names_its_file_and_line(saved, content, message):
     with pytest.raises(UsageError, match=f"file.csv.*{message}"):
-        read_scores(saved(content))
+        read_results(saved(content))
 
 
 def test_a_whole_row_that_starts_like_a_comment_counts_and_is_named(saved):
-    (trial,), (note,) = read_scores(saved(HEADER + "#1 method,E,0,5,1\n"))
+    (trial,), _, (note,) = read_results(saved(HEADER + "#1 method,E,0,5,1\n"))
     assert trial.method == "#1 method"
     assert "line 2: this starts with #" in note
 
@@ -120,12 +120,12 @@ def test_a_whole_row_that_starts_like_a_comment_counts_and_is_named(saved):
     "label", ["می\u200cخواهم", "👩\u200d🔬", "അവന്\u200d", "🏴\U000e0067\U000e0062\U000e007f"]
 )
 def test_joiners_are_part_of_a_label(saved, label):
-    (trial,), _ = read_scores(saved(HEADER + f"{label},E,0,5,1\n"))
+    (trial,), *_ = read_results(saved(HEADER + f"{label},E,0,5,1\n"))
     assert trial.method == printable(label) == label
 
 
 def test_a_missing_return_is_named(saved):
-    (trial,), (note,) = read_scores(saved(HEADER + "A,E,0,5,1\nA,E,0,6,NaN\nA,E,0,7,\n"))
+    (trial,), _, (note,) = read_results(saved(HEADER + "A,E,0,5,1\nA,E,0,6,NaN\nA,E,0,7,\n"))
     assert trial.returns == {5: 1}
     assert "file.csv, line 3, 4: there is no return" in note
 
@@ -139,7 +139,7 @@ def test_what_is_written_is_read_back_and_is_no_formula(tmp_path_factory, label,
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     text = write_sheet(HEADER.strip().split(","), [[label, label, "0", 1000, value]])
     path.write_text(text, encoding="utf-8")
-    (trial,), _ = read_scores(path)
+    (trial,), *_ = read_results(path)
     assert (trial.method, trial.env, trial.returns) == (label, label, {1000: value})
     assert text.splitlines()[1].removeprefix('"')[0] not in "=+-@"
 

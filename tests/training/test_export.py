@@ -212,6 +212,13 @@ class Counting(DeterministicPolicy):
         return 0 * obs[:, :1] + self.steps % 10 / 10
 
 
+class Stumbling(Counting):
+    """Once in the trial's twelve steps."""
+
+    def forward(self, obs):
+        return 0 * super().forward(obs) + (self.steps == 9)
+
+
 class Branching(DeterministicPolicy):
     def forward(self, obs):
         return obs[:, :1] if obs.sum() > 0 else -obs[:, :1]
@@ -232,7 +239,7 @@ def own_policy(root, name):
     ("name", "cause"),
     [
         ("Remembering", "has a reset method"),
-        pytest.param("Counting", "does not act as the policy does", marks=pytest.mark.slow),
+        pytest.param("Stumbling", "does not act as the policy does", marks=pytest.mark.slow),
         pytest.param("Branching", "torch cannot turn", marks=pytest.mark.slow),
     ],
 )

@@ -117,3 +117,38 @@ def test_a_run_is_known_by_the_weights_and_then_needs_no_source(tmp_path, source
         torch.testing.assert_close(trainer.agent.state_dict(), weights(source), rtol=0, atol=0)
         with pytest.raises(UsageError, match="has changed since this run was launched"):
             start_from(trainer.agent, link | {"path": run.path}, tmp_path / "copy.safetensors")
+
+
+def test_a_fixed_temperature_stays_as_typed(tmp_path, source):
+    state, notes = started(tmp_path, source.path, *SAC, "agent.learn_alpha=false", "agent.alpha=0.2")
+    assert (state["log_alpha"].exp().item(), notes) == (pytest.approx(0.2), [])
+
+
+def test_critics_over_other_atoms_are_not_taken(tmp_path):
+    run = train_here(tmp_path, "train.steps=22", sizes=(words := tiny("xqc", "dummy")))
+    state, notes = started(tmp_path, run.path, *words, "agent.head_options.bound=50")
+    assert state["value_head.support"].max() == 50
+    assert notes[0].endswith("its critics are not this agent's.")
+
+
+def test_the_normaliser_has_the_sources_steps_and_the_prior_data(tmp_path):
+    words = [*tiny("sac", "dummy"), "agent.normalize_features=true"]
+    run = train_here(tmp_path, "train.steps=22", sizes=words)
+    state, _ = started(tmp_path, run.path, *words, f"agent.prior_data='{run.path}'")
+    assert state["policy.normalizer.count"] == 44
+
+
+@pytest.mark.parametrize("key", ["pretrained", "prior_data"])
+def test_an_older_checkpoint_does_not_stand_in_for_a_damaged_one(tmp_path, source, key):
+    copy = shutil.copytree(source.path, tmp_path / "copy" / source.arm / "seed0")
+    *older, newest = sorted(copy.glob("checkpoints/*.safetensors"))
+    newest.write_bytes(newest.read_bytes()[:200])
+    assert older
+    with pytest.raises(UsageError, match="its newest checkpoint is damaged"):
+        plan(tmp_path, *SAC, f"agent.{key}='{copy}'")
+
+
+def test_data_that_passed_through_other_wrappers_gets_a_note(tmp_path, source):
+    words = f"agent.prior_data='{source.path}'", "env.wrappers=[gymnasium.wrappers.FlattenObservation]"
+    (note,) = plan(tmp_path, *SAC, *words).shared["origin"]["notes"]
+    assert note.startswith("agent.prior_data has passed through env.wrappers=[], and this run has")

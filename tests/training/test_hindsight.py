@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import torch
-from parts import make_setup
+from parts import make_agent, make_setup
 from support import assert_same_run, plan, tiny, train_here, untimed_metrics
 
 from ofenet_exp.basics.errors import UsageError
@@ -212,3 +212,14 @@ def test_dqn_flips_ten_bits_only_with_it(tmp_path):
         for each in ("future", "none")
     )
     assert with_it >= 0.9 and without <= 0.2
+
+
+def test_other_goals_survive_the_normaliser_where_the_tasks_own_never_moves():
+    agent, no = make_agent(action_size=1, normalize_features=True), np.zeros(1, bool)
+    goals = Goals(slice(0, 1), slice(1, 2), lambda achieved, desired: (achieved - desired)[:, 0])
+    agent.buffer.hindsight = Hindsight(agent.buffer, "future", goals)
+    for step in range(20):
+        obs, next_obs = (np.float32([[place, 30, 0]]) for place in (step, step + 1))
+        agent.observe(Transition(obs, obs[:, :1], np.zeros(1), next_obs, no, no, np.array([step == 0])))
+    torch.manual_seed(0)
+    assert len(agent.buffer.sample(5_000).obs[:, 1].unique()) == 21

@@ -4,10 +4,12 @@ import contextlib
 import gc
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
+
+from ofenet_exp.basics.collector import collector_paused
 
 Work = Callable[[], None]
 
@@ -21,19 +23,6 @@ def set_arithmetic(deterministic: bool, tf32: bool) -> None:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)  # the log names an operator without one
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """An earlier graph that is collected during a capture breaks it."""
-    gc.collect()
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Gpu:
@@ -61,8 +50,9 @@ class Gpu:
                 torch.cuda.set_sync_debug_mode("default")
                 self._side.synchronize()
             graph = torch.cuda.CUDAGraph()
+            gc.collect()  # an earlier graph that is collected during a capture breaks it
             try:
-                with _without_collection(), torch.cuda.graph(graph, self._pool, self._side):
+                with collector_paused(), torch.cuda.graph(graph, self._pool, self._side):
                     work()
             except RuntimeError:
                 # The generator refuses to draw until some capture has ended well.

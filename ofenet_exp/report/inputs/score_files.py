@@ -35,10 +35,6 @@ def read_results(path: Path) -> Results:
     return Results(trials, [], notes)
 
 
-def read_scores(path: Path) -> tuple[list[Trial], list[str]]:
-    return _scores_of(read_grid(path, COLUMNS))
-
-
 def seeds_of(sheet: Sheet) -> list[str]:
     """1, 01 and 1.0 are one seed."""
     return [match[1] if (match := _WHOLE_NUMBER.fullmatch(seed)) else seed for seed in sheet.labels("seed")]

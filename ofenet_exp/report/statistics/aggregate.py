@@ -15,6 +15,8 @@ from ofenet_exp.report.statistics.estimates import (
 )
 from ofenet_exp.report.statistics.scales import Scaling, find_scales
 
+_MOST_BLOCKS = 1_000  # that are kept while searching, since their number may double with each arm
+
 
 @dataclass(frozen=True)
 class Aggregate:
@@ -62,15 +64,16 @@ def _largest_complete_block(comparison: Comparison, baseline: str) -> tuple[list
     scored = {method: envs for method in comparison.methods if (envs := comparison.scored_envs(method))}
     if not scored:
         return [], []
-    distinct = set(scored.values())
-    options = {first & second for first in distinct for second in distinct}
-    options.add(frozenset.intersection(*distinct))
-    blocks = [
-        ([method for method in scored if envs <= scored[method]], sorted(envs)) for envs in options if envs
-    ]
 
-    def merit(block: tuple[list[str], list[str]]) -> tuple:
-        methods, envs = block
-        return len(methods) > 1, baseline in methods, len(methods) * len(envs), len(methods), envs
+    def arms_on(envs: frozenset[str]) -> list[str]:
+        return [method for method in scored if envs <= scored[method]]
 
-    return max(blocks, key=merit)
+    def merit(envs: frozenset[str]) -> tuple:
+        methods = arms_on(envs)
+        return len(methods) > 1, baseline in methods, len(methods) * len(envs), len(methods), sorted(envs)
+
+    options: list[frozenset[str]] = []
+    for own in dict.fromkeys(scored.values()):
+        shared = {own, *options, *(own & envs for envs in options)} - {frozenset()}
+        options = sorted(shared, key=merit, reverse=True)[:_MOST_BLOCKS]
+    return arms_on(options[0]), sorted(options[0])

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from ofenet_exp.basics.errors import Diverged, UsageError
+from ofenet_exp.envs.batches import mapped
 from ofenet_exp.envs.codec import Codec
-from ofenet_exp.envs.columns import mapped
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.isolated import instance_of

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from ofenet_exp.basics.errors import UsageError, described
-from ofenet_exp.envs.columns import mapped
+from ofenet_exp.envs.batches import mapped
 from ofenet_exp.envs.instance import Instance
 from ofenet_exp.envs.wrappers import MASK
 from ofenet_exp.training.data.steps import Data, Steps
@@ -82,6 +82,7 @@ def open_dataset(folder: Path) -> Data:
             own.get("id", dataset.env_spec and dataset.env_spec.id),
             own.get("action_repeat"),
             (space.low, space.high) if isinstance(space, gym.spaces.Box) else None,
+            wrappers=own.get("wrappers"),
         )
 
 
@@ -123,7 +124,7 @@ def write_dataset(
         "minari_version": minari.__version__,
         "description": description,
     }
-    metadata[_OWN_KEY] = {"id": task.id, "action_repeat": task.action_repeat}
+    metadata[_OWN_KEY] = {"id": task.id, "action_repeat": task.action_repeat, "wrappers": list(task.wrappers)}
     is_as_registered = task.api == "gymnasium" and not task.wrappers and task.action_repeat == 1
     if is_as_registered and (spec := env.apply(_spec_as_json)):
         metadata["env_spec"] = spec

@@ -60,7 +60,7 @@ def _pieces(tables: Iterator[Table], codec: Codec) -> Iterator[Steps]:
         timeouts = np.append(firsts[1:], table[-1][0] if table else True) & ~terminated
         masks = (codec.spaces.mask_of(obs), codec.spaces.mask_of(next_obs)) if codec.spaces.masked else None
         before, after = columns.unflatten(obs), columns.unflatten(next_obs)
-        yield Steps(before, columns.to_env_units(action), reward, after, terminated, timeouts, masks)
+        yield Steps(before, codec.rows_to_env_units(action), reward, after, terminated, timeouts, masks)
 
 
 def open_run(run: Run) -> Data:
@@ -71,7 +71,7 @@ def open_run(run: Run) -> Data:
         raise UsageError(f"it is {status['state']}, so its buffer is changing. Wait for it, or cancel it")
     if status.get("pruned"):
         raise UsageError(f"it was pruned, which deleted its buffer. {INSTEAD}")
-    codec, stored = Codec(read_policy_of(run)[0]["spaces"]), Checkpoints(run, lambda note: None).load()
+    codec, stored = Codec(read_policy_of(run)[0]["spaces"]), Checkpoints(run, lambda note: None).load_newest()
     state = stored["trainer"]["agent"]["parts"].get("buffer", {}) if stored else {}
     rows: Any = state.get("rows")
     piece = next(rows.pieces(rows.stop - 1), None) if isinstance(rows, Rows) else None
@@ -85,4 +85,5 @@ def open_run(run: Run) -> Data:
         env["action_repeat"],
         None if codec.spaces.discrete else (action["low"], action["high"]),
         shaping_of(config),
+        env["wrappers"],
     )

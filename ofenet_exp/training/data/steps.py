@@ -32,6 +32,7 @@ class Data:
     action_repeat: int | None = None
     action_bounds: tuple[Any, Any] | None = None
     shaped_by: Mapping[str, Any] = field(default_factory=dict)  # the settings that its rewards have passed
+    wrappers: list[Any] | None = None
 
 
 def steps_at_once(numbers_in_a_step: int) -> int:

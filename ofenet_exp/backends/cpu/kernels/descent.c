@@ -28,9 +28,12 @@ KERNEL(descend, 10) {
         squares += sum_of(sum);
     }
     const float norm = sqrt(squares) + 1e-6, clip = max_norm && !(norm <= max_norm) ? max_norm / norm : 1; /* as torch's */
+    float steps = 0, rate = 0, unbias = 0;
     for (const Matrix *t = tensors; t < tensors + tensor_count; t += EACH) {
-        const double steps = *t[STEPS].at += !first;
-        const float rate = lr / (1 - pow(beta1, steps)), unbias = t[MEAN].at ? 1 / sqrt(1 - pow(beta2, steps)) : 1;
+        if ((*t[STEPS].at += !first) != steps) {
+            steps = *t[STEPS].at;
+            rate = lr / (1 - pow(beta1, steps)), unbias = t[MEAN].at ? 1 / sqrt(1 - pow(beta2, steps)) : 1;
+        }
         const ptrdiff_t start = t[GRADIENT].size / members * first;
         float *weight = t[WEIGHT].at + start, *gradient = t[GRADIENT].at, *square = t[SQUARE].at + start;
         float *mean = t[MEAN].at ? t[MEAN].at + start : NULL, *target = t[TARGET].at ? t[TARGET].at + start : NULL;

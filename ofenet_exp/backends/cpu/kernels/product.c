@@ -86,7 +86,7 @@ static void arrange(Factor f, ptrdiff_t i, ptrdiff_t rows, ptrdiff_t k, ptrdiff_
 static _Alignas(64) float panel[DEPTH * COLUMNS]; /* the caller holds the interpreter's lock */
 
 typedef struct {
-    const float *a[ROWS], *bias;
+    const float *a[ROWS], *b, *bias; /* `b` is laid out as the panel */
     float *out[ROWS];
     ptrdiff_t rows, columns, depth, right;
     int adds, relu;
@@ -95,13 +95,13 @@ typedef struct {
 /* The last three arguments are constants where this is inlined, so the sums stay in registers. */
 INLINED void multiply_tile(const Tile *t, int rows, int vectors, int paired) {
     Vector sums[ROWS][VECTORS] = {0};
-    const float *b = panel;
-    for (ptrdiff_t k = 0, right = t->right; b < panel + t->depth * COLUMNS; k += right, b += COLUMNS)
+    const float *b = t->b;
+    for (ptrdiff_t k = 0, right = t->right; b < t->b + t->depth * COLUMNS; k += right, b += COLUMNS)
 #pragma GCC unroll 6
         for (int i = 0; i < rows; i++)
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++) {
-                Vector x = ALL(t->a[i][k]), y = VECTOR(load)(b + LANES * v);
+                Vector x = ALL(t->a[i][k]), y = VECTOR(loadu)(b + LANES * v);
                 sums[i][v] = paired ? PAIRS_ADDED(x, y, sums[i][v]) : VECTOR(fmadd)(x, y, sums[i][v]);
             }
     const Tile c = *t;
@@ -138,11 +138,13 @@ static void multiply(Matrix a, Matrix b, Matrix out, Options o) {
         arrange((Factor){a, depth, o.halved}, 0, out.rows, 0, depth, 1, copy, down);
         a.at = copy, a.down = down, a.right = 1;
     }
+    const int is_a_panel = !o.halved && b.down == 1 && b.right == COLUMNS && b.rows == COLUMNS;
     for (ptrdiff_t first = 0; first < b.rows; first += COLUMNS)
         for (ptrdiff_t block = 0, k = 0; block < blocks; block++, k = depth * block / blocks) {
             Tile t = {.columns = least(COLUMNS, b.rows - first), .depth = depth * (block + 1) / blocks - k, .right = a.right};
             t.bias = o.bias ? o.bias + first : NULL, t.adds = o.adds || block, t.relu = o.relu && block == blocks - 1;
-            arrange((Factor){b, depth, o.halved}, first, t.columns, k, t.depth, 0, panel, COLUMNS);
+            t.b = is_a_panel ? b.at + k * COLUMNS : panel;
+            if (!is_a_panel) arrange((Factor){b, depth, o.halved}, first, t.columns, k, t.depth, 0, panel, COLUMNS);
             for (ptrdiff_t i = 0; i < count; i += ROWS) {
                 t.rows = least(ROWS, count - i);
                 for (int r = 0; r < ROWS; r++) {

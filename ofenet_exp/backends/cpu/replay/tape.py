@@ -1,7 +1,6 @@
 """A record of the operators and kernels that some work ran, on memory that stays where it is."""
 
 import contextlib
-import gc
 import sys
 import weakref
 from collections import defaultdict
@@ -18,6 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ofenet_exp.backends.cpu.native import Packed, kernels
 from ofenet_exp.backends.cpu.replay.operators import repeater
+from ofenet_exp.basics.collector import collector_paused
 
 _READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _WITHOUT_STATE = {"ofenet_exp", "torch", "numpy", *sys.stdlib_module_names}
@@ -114,15 +114,13 @@ def _with_kernels(replacements: dict[str, Any]) -> Iterator[None]:
 @contextlib.contextmanager
 def profiled_by(watch: Any) -> Iterator[None]:
     """The collector is off meanwhile, since it runs any library's callbacks."""
-    before, collects = sys.getprofile(), gc.isenabled()
-    gc.disable()
-    sys.setprofile(watch)
-    try:
-        yield
-    finally:
-        sys.setprofile(before if callable(before) else None)  # cProfile's cannot be put back
-        if collects:
-            gc.enable()
+    before = sys.getprofile()
+    with collector_paused():
+        sys.setprofile(watch)
+        try:
+            yield
+        finally:
+            sys.setprofile(before if callable(before) else None)  # cProfile's cannot be put back
 
 
 def _by_numbers(indices: Sequence[Tensor | None]) -> bool:
