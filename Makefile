@@ -23,11 +23,12 @@ sweep: install
 test: install
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "not slow and not survey"
 
+# The SLURM tests take turns and mostly wait, so they get a worker beyond the two that compute.
 test-slow: install
-	$(BIN)/python -m pytest -n 2 --dist loadgroup -m slow
+	$(BIN)/python -m pytest -n 3 --dist loadgroup -m slow
 
 test-learning: install
-	$(BIN)/python -m pytest -n auto tests/agents/test_learning.py
+	$(BIN)/python -m pytest -n auto -m "slow or survey" tests/agents
 
 test-cuda: .venv/bench-installed
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no GPU')"

@@ -52,7 +52,7 @@ def main() -> None:
         "parts",
         nargs="*",
         metavar="PART",
-        help=f"any of {', '.join(parts)}; by default, all that suit the device",
+        help=f"any of {', '.join(parts)}; by default, all but release that suit the device",
     )
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--rounds", type=int, default=9, help="turns of each contestant, 2 or more")
@@ -64,7 +64,8 @@ def main() -> None:
         f"{provenance.processor()}, {len(training_speed.CORES)} cores, {args.device}; {provenance.versions()}"
     )
     print("A spread is the median, then the quartiles, of interleaved turns.")
-    for name in args.parts or [name for name in parts if (name == "gpu") == (args.device == "cuda")]:
+    usual = ["gpu"] if args.device == "cuda" else [name for name in parts if name not in ("gpu", "release")]
+    for name in args.parts or usual:
         print(f"\n== {name}", flush=True)
         parts[name]()
 

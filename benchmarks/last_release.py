@@ -1,7 +1,6 @@
 """Today's code against an earlier revision's: the built-in workloads, and the README's first command."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -19,15 +18,21 @@ OTHERS = {
 SWEEP = ["-m", "extractor=ofenet,dummy", "seed=0,1,2", "wandb.mode=disabled"]
 
 
-def _cpu_seconds(checkout: str | Path) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def _cpu_seconds(checkouts: list[str]) -> list[float]:
+    """The sweep in each, all at once and with one worker, so that they meet the same machine."""
     with tempfile.TemporaryDirectory() as root:
-        command, environment = (
-            [sys.executable, "launch.py", *SWEEP, f"root={root}"],
-            {"PYTHONPATH": str(checkout)},
-        )
-        subprocess.run(command, cwd=checkout, env=os.environ | environment, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+        def start(checkout: str, *words: str) -> subprocess.Popen[bytes]:
+            command = [sys.executable, "launch.py", *SWEEP, f"root={tempfile.mkdtemp(dir=root)}", *words]
+            environment = os.environ | {"PYTHONPATH": checkout}
+            return subprocess.Popen(command, cwd=checkout, env=environment, stdout=subprocess.DEVNULL)
+
+        for checkout in checkouts:  # compiling the kernels and the modules is not timed
+            start(checkout, "seed=0", "extractor=dummy", "train.steps=510").wait()
+        ends = [os.wait4(each.pid, 0) for each in [start(c, "launcher.workers=1") for c in checkouts]]
+    if any(status for _, status, _ in ends):
+        raise RuntimeError("a sweep failed")
+    return [usage.ru_utime + usage.ru_stime for *_, usage in ends]
 
 
 def main(revision: str, rounds: int, of_the_command: bool) -> None:
@@ -42,6 +47,6 @@ def main(revision: str, rounds: int, of_the_command: bool) -> None:
             return compare(
                 {name: ((*now, then), now) for name, now in entries.items()}, (revision, "now"), rounds
             )
-        before, now = _cpu_seconds(then), _cpu_seconds(CHECKOUT)
+        before, now = _cpu_seconds([then, str(CHECKOUT)])
     print(f"launch.py {' '.join(SWEEP)}")
     print(f"It takes {now:.0f} s of CPU, which is {now / before:.2f} times the {before:.0f} s of {revision}")

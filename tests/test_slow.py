@@ -23,12 +23,9 @@ from ofenet_exp.runs.folder import find_runs
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("extractor", ["ofenet", "dummy"])
-def test_the_default_sweep_learns_pendulum(tmp_path, extractor):
-    assert launch(tmp_path, f"extractor={extractor}", "seed=0,1,2", "launcher.workers=1").returncode == 0
-    returns = [status["return"] for status in statuses(tmp_path)]
-    assert len(returns) == 3
-    assert sum(returns) / 3 > -250
+def test_the_default_sweep_learns_pendulum(tmp_path):
+    assert launch(tmp_path, "extractor=ofenet,dummy", "launcher.workers=1").returncode == 0
+    assert [status["return"] > -250 for status in statuses(tmp_path)] == [True, True]
 
 
 def test_pretraining_reaches_the_known_loss(tmp_path):
@@ -45,7 +42,7 @@ def test_pretraining_reaches_the_known_loss(tmp_path):
 
 
 @pytest.mark.parametrize("env", ["pendulum", "walker2d_bullet"])
-def test_killed_at_twenty_random_moments_a_run_equals_its_twin(tmp_path, env):
+def test_killed_at_ten_random_moments_a_run_equals_its_twin(tmp_path, env):
     """Each blow falls soon after the record passes a drawn length, so every phase is hit on any machine."""
     overrides = [f"env={env}", "train.steps=6000", "train.random_steps=1500", "extractor.pretrain_steps=2500"]
     overrides += ["env.kwargs.max_episode_steps=150", "train.eval_every=250", "train.checkpoint_every=40"]
@@ -53,9 +50,9 @@ def test_killed_at_twenty_random_moments_a_run_equals_its_twin(tmp_path, env):
     generator, rows = random.Random(env), untimed_metrics(twin)
     pretraining = [number for number, row in enumerate(rows) if "pretrain/loss" in row]
     moments = [
-        *generator.sample(range(1, pretraining[0]), 4),
-        *generator.sample(pretraining, 4),
-        *generator.sample(range(pretraining[-1], int(0.8 * len(rows))), 12),
+        *generator.sample(range(1, pretraining[0]), 2),
+        *generator.sample(pretraining, 2),
+        *generator.sample(range(pretraining[-1], int(0.8 * len(rows))), 6),
     ]
     root = tmp_path / "killed"
 

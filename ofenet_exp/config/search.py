@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le, Lt
@@ -13,8 +13,9 @@ from ofenet_exp.basics.errors import UsageError, suggest
 from ofenet_exp.config import dotted_keys
 from ofenet_exp.config.checked import Checked
 from ofenet_exp.config.checks import Checker
+from ofenet_exp.config.classes import inherited_values
 from ofenet_exp.config.compose import Composer
-from ofenet_exp.config.drafts import Arms, draft_of, is_search_key
+from ofenet_exp.config.drafts import Arms, Draft, draft_of, is_search_key
 from ofenet_exp.config.overrides import MAX_RUNS, Axis, as_typed, too_many_runs
 from ofenet_exp.config.pairing import LeftOut
 from ofenet_exp.config.signatures import coerce, signature_of
@@ -153,6 +154,7 @@ class SearchRequest:
     study: Study
     arms: Arms
     problems: list[str] = field(default_factory=list)
+    ignores_added_keys: bool = False  # as a stored search's record says
 
     def __post_init__(self) -> None:
         if len(self.arms) > 1:
@@ -209,7 +211,7 @@ class SearchRequest:
         if problems:
             raise UsageError(*problems)
         try:
-            return self._checker.check(draft)
+            return self._checker.check(_with_older_values(draft) if self.ignores_added_keys else draft)
         except LeftOut as reason:
             raise UsageError(f"{reason} List the choices to search, in place of the glob.") from None
 
@@ -244,3 +246,10 @@ class SearchRequest:
             return content
         unsearched = {"search": {"trials": None}, "hydra": {"sweeper": {"params": None}}}
         return {"defaults": [parent.values[0], "_self_"], **content, **unsearched}
+
+
+def _with_older_values(draft: Draft) -> Draft:
+    """For the typed keys that the agent's files lack, and that its class has gained."""
+    older = inherited_values(draft.settings)["agent"]
+    held = {key: value for key, value in older.items() if f"agent.{key}" in draft.undeclared}
+    return replace(draft, settings=draft.settings | {"agent": draft.settings["agent"] | held})

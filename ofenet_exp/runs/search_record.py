@@ -76,6 +76,7 @@ class Record:
     borrowed: list[str] = field(default_factory=list)  # runs that a sweep had trained before it asked
     awaited: list[str] = field(default_factory=list)  # the runs of the round that is under way
     halt: str | None = None  # why it does not go on by itself
+    ignores_added_keys: bool = False  # before format 3, an agent ignored a typed key that it has since gained
 
     @property
     def seeds(self) -> list[int]:
@@ -172,6 +173,7 @@ def read_record(sweep: Path, may_rebuild: bool = False) -> Record | None:
     if not whole:
         raise UsageError(f"{path} was edited or cut short. Restore it, or delete it and {remedy}.")
     content["trials"] = [Trial(**trial) for trial in content["trials"]]
+    content.setdefault("ignores_added_keys", content["format"] < 3)
     return Record(
         **{key: value for key, value in content.items() if key not in ("format", "checksum", "probes")}
     )

@@ -15,7 +15,7 @@ from ofenet_exp.launchers.local import LocalLauncher
 from ofenet_exp.launchers.plan import Plan
 from ofenet_exp.runs import user_modules
 from ofenet_exp.runs.folder import UNFINISHED, Run, Status
-from ofenet_exp.runs.search_record import results_among
+from ofenet_exp.runs.search_record import Record, results_among
 from ofenet_exp.runs.user_modules import Source
 from ofenet_exp.sweep.elsewhere import notes_on_finished_elsewhere
 from ofenet_exp.sweep.plan import make_plan
@@ -25,14 +25,20 @@ from ofenet_exp.training.assemble import choose_device, part_of
 
 
 def prepare(
-    source: ConfigSource, words: list[str], multirun: bool = True, code: Mapping[str, Source] | None = None
+    source: ConfigSource,
+    words: list[str],
+    multirun: bool = True,
+    code: Mapping[str, Source] | None = None,
+    continued: Record | None = None,
 ) -> tuple[Plan, Any]:
     """The plan and its launcher, or a UsageError with all the problems. Nothing is written.
 
-    `code` takes the place of the user's files, where an earlier launch is continued.
+    `code` takes the place of the user's files, where an earlier launch is continued. `continued` is the
+    search whose command this is.
     """
     user_modules.watch(code)
     if isinstance(request := read_request(source, words, multirun), SearchRequest):
+        request.ignores_added_keys = bool(continued and continued.ignores_added_keys)
         return _with_launcher(plan_search(request, source, words))
     return prepare_request(request)
 

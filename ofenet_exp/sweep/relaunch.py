@@ -70,7 +70,7 @@ def _continue_search(
     words += ["rerun=none", "edits=ask", "dry_run=false", *changes]
     while True:
         try:
-            return prepare(source, words)
+            return prepare(source, words, continued=record)
         except OtherSearch as other:
             values = other.stored_values.items()
             typed = [f"{key}={as_typed(value)}" for key, value in values if value != ABSENT]

@@ -9,31 +9,28 @@ from support import plan
 from ofenet_exp.training.trainer import Trainer
 
 DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", "ppo", "a2c", "trpo"]
-# Every agent's class, and each family with OFENet
+# One of each family. tests/test_slow.py has REDQ's.
 EVERY_TIME = [
-    *(("pendulum", agent, "dummy", goal) for agent, goal in {"td3": -200, "ddpg": -200, "sql": -300}.items()),
-    *(("pendulum", agent, "ofenet", -300) for agent in ("td3", "ddpg")),
-    ("pendulum", "ppo", "ofenet", -300),
-    *(("pendulum", agent, "dummy", -300) for agent in ("td7", "xqc")),
-    *(("cartpole", agent, "dummy", 450) for agent in DISCRETE if agent != "rainbow"),
-    *(("cartpole", agent, "ofenet", 300) for agent in ("dqn", "ppo")),
-    ("catch", "dqn", "cnn", 8),
-]
-OTHER_PAIRS = [
-    ("cartpole", "rainbow", "dummy", 450),
-    *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac", "simba_v2", "flashsac")),
-    ("pendulum", "trpo", "ofenet", -300),
-    ("pendulum", "sql", "ofenet", -300),
-    *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE if agent not in ("dqn", "ppo")),
-    *(("acrobot", agent, "dummy", -150) for agent in (*DISCRETE, "a3c")),
-    ("cartpole", "a3c", "dummy", 450),
+    *(("pendulum", agent, "dummy", -300) for agent in ("sql", "xqc")),
+    ("pendulum", "td3", "ofenet", -300),
     ("pendulum", "crossq", "dummy", -200),
     ("pendulum", "td7", "sale", -200),
+    ("pendulum", "ppo", "ofenet", -300),
+    *(("cartpole", agent, "dummy", 450) for agent in ("c51", "trpo")),
+    ("catch", "dqn", "cnn", 8),
+]
+PAIRS = [
+    *(("pendulum", agent, "dummy", -200) for agent in ("td3", "ddpg")),
+    *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac", "td7", "simba_v2", "flashsac")),
+    *(("pendulum", agent, "ofenet", -300) for agent in ("ddpg", "trpo", "sql")),
+    *(("cartpole", agent, "dummy", 450) for agent in (*DISCRETE, "a3c")),
+    *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE),
+    *(("acrobot", agent, "dummy", -150) for agent in (*DISCRETE, "a3c")),
     ("mountaincar", "imel", "dummy", 90),
 ]
 GOALS = [
     *(pytest.param(*goal, marks=pytest.mark.slow) for goal in EVERY_TIME),
-    *(pytest.param(*goal, marks=pytest.mark.survey) for goal in OTHER_PAIRS),
+    *(pytest.param(*goal, marks=pytest.mark.survey) for goal in PAIRS if goal not in EVERY_TIME),
 ]
 # About one seed in five falls short here, and the processor's rounding decides which.
 MORE_SEEDS = {("cartpole", "ppo", "dummy"): 7}

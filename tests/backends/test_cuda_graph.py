@@ -42,7 +42,7 @@ SCHEDULED = ["agent.decay_steps=50", "agent.reward_clip=0.5"]
 COVERED = {
     "redq": ("redq", "ofenet", "agent.n_critics=3", "agent.n_step=2", "agent.q_bias_episodes=1"),
     "sac": ("sac", "dummy", "agent.normalize_features=true", "optim=sgd", "agent.reset_every=27"),
-    "droq": ("droq", "ofenet", "extractor.aux_loss=false", "optim=adamw"),
+    "droq": ("droq", "ofenet", "agent.target=value", "extractor.aux_loss=false", "optim=adamw"),
     "td3": (
         "td3",
         "ofenet",

@@ -5,7 +5,7 @@ import gc
 import pytest
 import torch
 from pretend_gpu import pretend_gpu
-from support import CHECKOUT, TEAMS, assert_same_run, plan, task, team_task, tiny
+from support import TEAMS, assert_same_run, plan, task, team_task, tiny
 
 from ofenet_exp.backends.cuda import gpu
 from ofenet_exp.commands import launch_sweep
@@ -17,11 +17,13 @@ from ofenet_exp.training.session import train
 
 DISCRETE = ("dqn", "c51", "qrdqn", "rainbow")
 EAGER = ("hiro", "ppo", "a2c", "a3c", "trpo", "imel", *TEAMS)
-PAIRS = [
-    *((path.stem, "ofenet") for path in sorted(CHECKOUT.glob("conf/agent/*.yaml"))),
-    *((agent, "sale") for agent in ("sac", "td7")),
-    *((agent, "cnn") for agent in ("dqn", "ppo")),
-]
+_BY_EXTRACTOR = {
+    "ofenet": ["redq", "hiro", "trpo", "rainbow", "mappo"],
+    "dummy": ["droq", "ddpg", "crossq", "simba_v2", "flashsac", "sql", "c51", "qrdqn", "a3c", "imel", "maac"],
+    "sale": ["sac", "td7"],
+    "cnn": ["dqn", "ppo"],
+}
+PAIRS = [(agent, extractor) for extractor, agents in _BY_EXTRACTOR.items() for agent in agents]
 
 
 @pytest.fixture(autouse=True)

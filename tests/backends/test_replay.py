@@ -90,6 +90,7 @@ def replays_of(kind, steps=9, **settings):
             },
         ),
         (QRDQN, {"train_every": 1, "quantiles": 3, "ofenet": {}}),
+        (REDQ, {"target": "value", "utd": 2, "n_critics": 3, "decay_steps": 9, "ofenet": {}}),
     ],
 )
 def test_a_built_in_agent(kind, settings):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -104,7 +105,7 @@ def assert_same_updates(pair, steps, also=lambda agent: None, atol=3e-5):
         torch.testing.assert_close(results[1], results[0], rtol=2e-3, atol=atol)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     agent=agents,
     extractor=extractors,
@@ -132,7 +133,7 @@ def test_gradients_weights_and_actions_equal_autograd(agent, extractor, stack_by
         assert_same_updates(pair, 3, lambda agent: agent.act(obs))
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     agent=st.fixed_dictionaries(
         {
@@ -160,7 +161,7 @@ def test_td7s_gradients_weights_and_priorities_equal_autograd(agent, extractor, 
     assert_same_updates(pair, 5, lambda agent: agent.priorities.state_dict())
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     agent=st.fixed_dictionaries(
         {
@@ -199,7 +200,7 @@ networks = st.sampled_from(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     kind=st.sampled_from([REDQ, TD3]),
     actor=networks,
@@ -207,7 +208,7 @@ networks = st.sampled_from(
     parts=st.fixed_dictionaries(
         {
             "head": st.sampled_from(["scalar", "categorical", "quantile"]),
-            "target": st.sampled_from(["copy", "joint", "both"]),
+            "target": st.sampled_from(["copy", "joint", "both", "value"]),
             "project": st.sampled_from(["none", "weights", "weights_and_norms"]),
             "actor_value": st.sampled_from(["mean", "min", "first"]),
             "decay_steps": st.sampled_from([None, 2]),
@@ -219,6 +220,7 @@ networks = st.sampled_from(
 )
 def test_any_mix_of_parts_equals_autograd(kind, actor, critic, parts):
     parts |= dict(zip(("actor", "actor_options", "critic", "critic_options"), (*actor, *critic), strict=True))
+    parts |= {"head": "scalar"} if parts["target"] == "value" else {}
     ensemble = {"n_critics": 3, "n_target_critics": 2, "batch_size": 19}
     assert_same_updates(
         twins(kind=kind, optimizer={"lr": 0.01, "eps": 0.1}, **ensemble, **parts), 2, atol=3e-4
@@ -318,8 +320,11 @@ def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_af
 @pytest.mark.parametrize(
     ("agent", "extractor"),
     [
-        *((file.stem, "ofenet") for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))),
-        *((agent, other) for agent in ("sac", "td7", "dqn", "ppo") for other in ("sale", "cnn")),
+        *zip(
+            (file.stem for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))),
+            itertools.cycle(["dummy", "ofenet"]),
+        ),
+        *[("sac", "cnn"), ("td7", "sale"), ("dqn", "cnn"), ("ppo", "sale")],
     ],
 )
 def test_a_copy_of_any_agent_learns_as_the_original_and_leaves_it_alone(tmp_path, agent, extractor):

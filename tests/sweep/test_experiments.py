@@ -23,6 +23,7 @@ RUNS_AND_ARMS = {
     "paper_table": (150, 6),
     "pybullet": (60, 2),
     "small_ablations": (12, 4),
+    "small_precision": (10, 2),
     "small_ant": (6, 2),
     "small_baseline": (6, 2),
     "small_effect": (10, 2),

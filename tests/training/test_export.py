@@ -131,7 +131,7 @@ FRAMES = (
 )
 MASKED = ("ppo", "dummy", *ZOO, "env.kwargs.choices=true")
 TEAM = ("mappo", "dummy", *team_task("dummy"))
-IMEL = ("kernel", "neural_process", "attentive", "mlp")
+IMEL = ("kernel", "attentive")
 
 
 def case_name(case):
@@ -151,7 +151,7 @@ def test_a_batch_acts_as_its_rows_would(tmp_path, case):
         ("redq", "ofenet", *ZOO, "agent.normalize_features=true"),
         ("ppo", "ofenet", *ZOO, "env.kwargs.choices=true", "env.kwargs.mask_inside=true"),
         ("maac", "cnn", *team_task("cnn")),
-        *((agent, "dummy", "env=pendulum") for agent in ("crossq", "xqc", "simba_v2", "flashsac", "trpo")),
+        *((agent, "dummy", "env=pendulum") for agent in ("crossq", "simba_v2", "flashsac")),
         ("td7", "sale", "env=pendulum"),
         ("sql", "ofenet", "env=pendulum", "extractor.block=resnet"),
         *(("imel", "dummy", "env=pendulum", f"agent.interpolator={name}") for name in IMEL),

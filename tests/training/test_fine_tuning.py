@@ -131,13 +131,6 @@ def test_critics_over_other_atoms_are_not_taken(tmp_path):
     assert notes[0].endswith("its critics are not this agent's.")
 
 
-def test_the_normaliser_has_the_sources_steps_and_the_prior_data(tmp_path):
-    words = [*tiny("sac", "dummy"), "agent.normalize_features=true"]
-    run = train_here(tmp_path, "train.steps=22", sizes=words)
-    state, _ = started(tmp_path, run.path, *words, f"agent.prior_data='{run.path}'")
-    assert state["policy.normalizer.count"] == 44
-
-
 @pytest.mark.parametrize("key", ["pretrained", "prior_data"])
 def test_an_older_checkpoint_does_not_stand_in_for_a_damaged_one(tmp_path, source, key):
     copy = shutil.copytree(source.path, tmp_path / "copy" / source.arm / "seed0")

@@ -1,4 +1,4 @@
-"""Every agent with every extractor."""
+"""Every agent, and every family with every extractor."""
 
 import math
 
@@ -13,26 +13,25 @@ from ofenet_exp.envs.episodes import Stream, derive_seed
 from ofenet_exp.report.publish import write_report
 from ofenet_exp.runs.checkpoints import Checkpoints
 
-ON_POLICY = ["ppo", "a2c", "trpo"]
-CONTINUOUS = ["redq", "sac", "droq", "td3", "ddpg", "sql", "hiro", *ON_POLICY]
-DISCRETE = ["dqn", "c51", "qrdqn", "rainbow", *ON_POLICY]
-AGENTS = [*((agent, "continuous") for agent in CONTINUOUS), *((agent, "discrete") for agent in DISCRETE)]
-EXTRACTORS = ["ofenet", "dummy", "cnn"]
-REFUSED = [("hiro", "continuous", "cnn")]
-PAIRS = [(*agent, each) for agent in AGENTS for each in EXTRACTORS if (*agent, each) not in REFUSED]
-# Agents that reach their extractor through another's code are tried with only some.
-PAIRS += [("imel", "continuous", "ofenet"), ("imel", "continuous", "cnn"), ("a3c", "discrete", "cnn")]
-PAIRS += [
-    ("crossq", "continuous", "ofenet"),
-    *(("td7", "continuous", each) for each in ("sale", "ofenet", "cnn")),
+# Each agent is here once for each kind of action, and each family's code with every extractor.
+_CONTINUOUS = {
+    "ofenet": ["redq", "td3", "sql", "hiro", "ppo", "imel", "xqc", "td7"],
+    "dummy": ["droq", "ddpg", "trpo", "rlpd", "crossq"],
+    "sale": ["sac", "a2c", "td7", "simba_v2"],
+    "cnn": ["flashsac", "td3", "sql", "ppo", "imel", "td7"],
+}
+_DISCRETE = {
+    "ofenet": ["rainbow", "trpo"],
+    "dummy": ["qrdqn", "a2c", "ppo"],
+    "sale": ["dqn"],
+    "cnn": ["c51", "a3c"],
+}
+PAIRS = [
+    (agent, actions, extractor)
+    for actions, agents in {"continuous": _CONTINUOUS, "discrete": _DISCRETE}.items()
+    for extractor in agents
+    for agent in agents[extractor]
 ]
-PAIRS += [
-    ("rlpd", "continuous", "dummy"),
-    ("xqc", "continuous", "ofenet"),
-    ("simba_v2", "continuous", "sale"),
-    ("flashsac", "continuous", "dummy"),
-]
-PAIRS += [("flashsac", "continuous", "cnn"), ("sac", "continuous", "sale"), ("dqn", "discrete", "sale")]
 
 
 def replay_evaluation(run):
@@ -66,7 +65,7 @@ def test_the_lists_hold_every_choice():
 )
 def test_every_pair_trains_survives_a_kill_and_loads(tmp_path, capsys, agent, actions, extractor):
     sizes = [*tiny(agent, extractor), *task(actions == "discrete", extractor), "train.steps=80"]
-    sizes += ["agent.checkpoints=true"] * (agent == "td7")
+    sizes += {"td7": ["agent.checkpoints=true"], "droq": ["agent.target=value"]}.get(agent, [])
     kill_at(plan(tmp_path, *sizes).runs[0], step=60)
     run = train_here(tmp_path, sizes=sizes)  # for an on-policy agent, from the middle of a rollout
     assert "continuing from step 50" in capsys.readouterr().out
@@ -116,8 +115,11 @@ def test_options_stop_anywhere_and_extend_exactly(tmp_path, agent, extractor, ov
     assert_same_run(train_here(tmp_path, sizes=sizes), train_here(tmp_path / "twin", sizes=sizes))
 
 
-@pytest.mark.parametrize("fault", ["reward", "huge_rate"])
-@pytest.mark.parametrize(("agent", "actions"), sorted({pair[:2] for pair in PAIRS}))
+@pytest.mark.parametrize(
+    ("agent", "actions", "fault"),
+    [(*kind, "huge_rate") for kind in sorted({pair[:2] for pair in PAIRS})]
+    + [("sac", "continuous", "reward"), ("ppo", "continuous", "reward"), ("dqn", "discrete", "reward")],
+)
 def test_every_agent_reports_divergence_and_keeps_finite_weights(tmp_path, agent, actions, fault):
     env = "Switched" if actions == "discrete" else "Drift"
     overrides = ["env=gym", f"env.id=toy_envs:{env}-v0", "train.steps=200", "train.checkpoint_every=10"]
@@ -145,7 +147,7 @@ def test_every_pair_trains_on_a_gpu(tmp_path, agent, actions, extractor):
 @pytest.mark.parametrize(
     ("overrides", "arms"),
     [
-        ("agent=redq,td3,ppo agent.utd=1,2", 4),
+        ("agent=redq,td7,ppo agent.utd=1,2", 4),
         ("agent=ppo,a2c,trpo agent.clip=0.1,0.3", 4),
         ("agent=ppo agent.icm=false,true agent.icm_bonus=0.1,0.2", 3),
         ("env=cartpole agent=dqn,c51,qrdqn agent.atoms=11,21", 4),

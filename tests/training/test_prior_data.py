@@ -113,14 +113,14 @@ def test_the_agents_scales_take_in_the_data(tmp_path):
         assert agent.return_range.extremes.tolist() == [0, 4 / 4 + 6 / 2 + 6]
 
 
-def test_pretrained_networks_keep_their_normaliser_and_widen_their_scale_of_rewards(tmp_path):
+def test_pretrained_networks_widen_their_normaliser_and_their_scale_of_rewards(tmp_path):
     words = [*tiny("simba_v2", "dummy"), *DRIFT, "train.steps=20"]
     source = train_here(tmp_path, sizes=words)
     data = saved(tmp_path, rewards=np.array([0, 0, 0, 0, 1000]))
     with agent_for(tmp_path, *words, data, f"agent.pretrained='{source.path}'") as (agent, trainer):
         start_from(agent, trainer._config["agent"]["pretrained"], tmp_path / "copy.safetensors")
     assert (agent.policy.normalizer.count, agent.return_scale.count, agent.return_scale.largest) == (
-        20,
+        25,
         25,
         1000,
     )

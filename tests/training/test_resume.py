@@ -1,6 +1,7 @@
 """Every environment, stopped and continued in this process, against a run that never stopped."""
 
 import errno
+import itertools
 import json
 import math
 import os
@@ -26,8 +27,7 @@ def train_in_pieces(root, *overrides, stops):
     return train_here(root, *overrides)
 
 
-@pytest.mark.parametrize("extractor", ["ofenet", "dummy"])
-@pytest.mark.parametrize("env", ENVS)
+@pytest.mark.parametrize(("env", "extractor"), [*zip(ENVS, itertools.cycle(["ofenet", "dummy"]))])
 def test_every_environment_trains_and_resumes_exactly(tmp_path, env, extractor):
     overrides = [f"env={env}", f"extractor={extractor}"]
     run = train_in_pieces(tmp_path, *overrides, stops=[90 if extractor == "ofenet" else 19])
@@ -43,7 +43,7 @@ def test_every_environment_trains_and_resumes_exactly(tmp_path, env, extractor):
     [
         "agent=droq agent.dropout=0.1 agent.q_bias_episodes=1",
         "agent=droq agent.dropout=0.1 backend=autograd",
-        "agent=sac agent.n_step=3 env.num_envs=3 train.steps=130",
+        "agent=sac agent.target=value agent.n_step=3 env.num_envs=3 train.steps=130",
         "agent.buffer_size=13 train.checkpoint_every=5",
         "agent.buffer_size=13 train.checkpoint_every=40",
         "extractor.batch_norm=false extractor.activation=relu optim=rmsprop",

@@ -25,6 +25,12 @@ def set_arithmetic(deterministic: bool, tf32: bool) -> None:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
 
 
+def _without_collection() -> contextlib.AbstractContextManager[None]:
+    """An earlier graph that is collected during a capture breaks it."""
+    gc.collect()
+    return collector_paused()
+
+
 class Gpu:
     def __init__(self, device: torch.device) -> None:
         self.device, self._side = device, torch.cuda.Stream(device)
@@ -50,9 +56,8 @@ class Gpu:
                 torch.cuda.set_sync_debug_mode("default")
                 self._side.synchronize()
             graph = torch.cuda.CUDAGraph()
-            gc.collect()  # an earlier graph that is collected during a capture breaks it
             try:
-                with collector_paused(), torch.cuda.graph(graph, self._pool, self._side):
+                with _without_collection(), torch.cuda.graph(graph, self._pool, self._side):
                     work()
             except RuntimeError:
                 # The generator refuses to draw until some capture has ended well.

@@ -109,6 +109,7 @@ class Definition:
             space={d.key: {"text": str(d), "log": d.is_log, "ordered": d.is_ordered} for d in request.space},
             tasks=list(names.values()),
             steps=self.steps,
+            ignores_added_keys=request.ignores_added_keys,
         )
 
 

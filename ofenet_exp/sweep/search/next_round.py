@@ -28,7 +28,7 @@ def _go_on(sweep: Path) -> int:
     source, words, workdir = stored_command(record)
     os.chdir(workdir)
     sys.path.append(workdir)
-    plan, launcher = prepare(source, words, code=launch_code.read(sweep / FOLDER))
+    plan, launcher = prepare(source, words, code=launch_code.read(sweep / FOLDER), continued=record)
     if not (isinstance(plan, SearchPlan) and plan.sweep.exists() and plan.sweep.samefile(sweep)):
         raise UsageError("the files of its command have changed, and no longer give this search")
     if not isinstance(launcher, SlurmLauncher):

@@ -27,7 +27,12 @@ class Unkeepable(Exception):
 
 def has_state_dict(value: Any) -> bool:
     """Without asking the value, since a config's `__getattr__` answers to any name."""
-    return not isinstance(value, type) and inspect.getattr_static(value, "state_dict", None) is not None
+    if isinstance(value, type) or type(value).__module__ in (
+        "builtins",
+        "collections",
+    ):  # the most, and quickly
+        return False
+    return inspect.getattr_static(value, "state_dict", None) is not None
 
 
 def named(name: str) -> Any:

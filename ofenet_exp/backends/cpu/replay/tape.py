@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ofenet_exp.backends.cpu.native import Packed, kernels
 from ofenet_exp.backends.cpu.replay.operators import repeater
@@ -26,6 +25,16 @@ _WITHOUT_STATE = {"ofenet_exp", "torch", "numpy", *sys.stdlib_module_names}
 def _on(block: np.ndarray, like: Tensor, offset: Any = 0) -> Tensor:
     storage = torch.from_numpy(block).untyped_storage()
     return torch.empty(0, dtype=like.dtype).set_(storage, offset, like.shape, like.stride())
+
+
+def _with_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """Over a call's arguments or results. torch's pytrees would take most of a recording's time."""
+    if isinstance(value, dict):
+        return {name: _with_tensors(change, each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        make = getattr(value, "_make", list if isinstance(value, list) else tuple)
+        return make([_with_tensors(change, each) for each in value])
+    return change(value) if isinstance(value, Tensor) else value
 
 
 class Tape(TorchDispatchMode):
@@ -57,10 +66,14 @@ class Tape(TorchDispatchMode):
             block = self._blocks.get(tensor.untyped_storage().data_ptr())
             return tensor.detach() if block is None else _on(block, tensor, tensor.storage_offset())
 
-        return tree_map_only(Tensor, alias, values)
+        return _with_tensors(alias, values)
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        name, options = operator.overloadpacket.__name__, options or {}
+        with profiled_by(None):
+            return self._record_operator(operator, arguments, options or {})
+
+    def _record_operator(self, operator: Any, arguments: Any, options: Any) -> Any:
+        name = operator.overloadpacket.__name__
         result = operator(*arguments, **options)
         if _READS.intersection(operator.tags) and not (name == "index" and _by_numbers(arguments[1])):
             self.is_faithful = False
@@ -69,12 +82,13 @@ class Tape(TorchDispatchMode):
         if "empty" in name:
             return self.new_like(result)
         if not operator._schema.is_mutable:
-            result = tree_map_only(Tensor, lambda fresh: self.new_like(fresh).copy_(fresh), result)
-        self.calls.append(repeater(operator, *self.held((arguments, options, tree_leaves(result)))))
+            result = _with_tensors(lambda fresh: self.new_like(fresh).copy_(fresh), result)
+        outputs = result if isinstance(result, list | tuple) else [result]
+        self.calls.append(repeater(operator, *self.held((arguments, options, outputs))))
         return result
 
     def _record_kernel(self, kernel: Callable[[Any], None], arguments: Any) -> None:
-        with _disable_current_modes():
+        with profiled_by(None), _disable_current_modes():
             if not isinstance(last := self.calls[-1] if self.calls else None, Packed):
                 self.calls.append(last := Packed())
             if not last.add(kernel, held := self.held(arguments)):
