@@ -42,14 +42,15 @@ def matrix_rate(seconds: float, device: str) -> float:
     """FLOP/s of a large float32 product, by the fastest of torch's BLAS, NumPy's and our kernel."""
     import torch
 
-    from ofenet_exp.backends.cpu import products as tuned
+    from ofenet_exp.backends.cpu import layers, native
 
     size = 1024 if device == "cpu" else 8192
     a, b, out = (torch.randn(size, size, device=device) for _ in range(3))
     products = [lambda: torch.mm(a, b, out=out)[0, 0].item()]
     if device == "cpu":
         products.append(lambda: a.numpy() @ b.numpy())
-        products.append(lambda: tuned.product(a.numpy(), b.numpy(), out.numpy()))
+        if native.library():
+            products.append(lambda: layers.Linear(b, None, halved=False).forward(a))
     rates = []
     for product in products:
         product()
