@@ -148,3 +148,39 @@ def test_the_source_files_that_a_page_names_exist(page):
     assert [
         name for name in named if not any(CHECKOUT.glob(name)) and not any(CHECKOUT.glob(f"*/{name}"))
     ] == []
+
+
+def choices(group):
+    return {file.stem for file in (CHECKOUT / "conf" / group).glob("*.yaml")}
+
+
+def first_table(page, header):
+    """Each row's cells."""
+    text = (CHECKOUT / "docs" / page).read_text()
+    return [
+        line.split("|")[1:]
+        for line in text[text.index(header) :].lstrip().partition("\n\n")[0].splitlines()[2:]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("page", "group"), [("configuration.md", "env"), ("agents.md", "agent"), ("experiments.md", "experiment")]
+)
+def test_a_page_lists_just_the_choices_that_there_are(page, group):
+    listed = (re.findall(r"`(\w+)`", row[0]) for row in first_table(page, f"\n\n| `{group}` |"))
+    assert set().union(*listed) == choices(group)
+
+
+@pytest.mark.parametrize("group", ["agent", "extractor", "optim", "launcher"])
+def test_the_table_of_groups_lists_just_the_choices_that_there_are(group):
+    (cell,) = (row[1] for row in first_table("configuration.md", "| Group |") if f"`{group}`" in row[0])
+    assert set(re.findall(r"`(\w+)`", cell)) == choices(group)
+
+
+def test_the_architecture_names_every_package():
+    listed = {
+        name for row in first_table("architecture.md", "| Package |") for name in re.findall(r"\w+", row[0])
+    }
+    assert listed - {"cli"} == {path.parent.name for path in CHECKOUT.glob("ofenet_exp/*/__init__.py")} - {
+        "conf"
+    }

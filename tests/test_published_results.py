@@ -1,67 +1,63 @@
-"""The results page and its scores hold every run of the small studies."""
+"""The results page shows what its CSVs hold, and they hold every run of the small studies."""
 
-import csv
-import statistics
-from collections import defaultdict
+import re
 
-import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import CHECKOUT, plan
 
 from ofenet_exp.runs.identity import arm_label
 
+PAGE = (CHECKOUT / "docs/results.md").read_text().replace("\N{MINUS SIGN}", "-")
+# Each experiment's file, and the arm that the page sets the others against
 STUDIES = {
-    **{f"small_{name}": "scores.csv" for name in ("effect", "baseline", "pybullet", "ablations", "redq")},
-    "small_ant": "ant.csv",
-    "small_modern": "modern.csv",
+    "small_modern": ("halfcheetah.csv", "SAC"),
+    "small_baseline": ("halfcheetah.csv", "SAC"),
+    "small_ablations": ("halfcheetah.csv", "SAC+OFENet"),
+    "small_pybullet": ("bullet.csv", "SAC"),
+    "small_redq": ("redq.csv", "REDQ"),
+    "small_precision": ("precision.csv", "float32"),
 }
 
 
-def published_scores(name):
+def scores(name):
     """By arm, task and step, and then by seed."""
-    scores = defaultdict(dict)
-    with (CHECKOUT / "docs/results" / name).open(encoding="utf-8-sig") as file:
-        for row in csv.DictReader(file):
-            scores[row["method"], row["env"], int(row["step"])][int(row["seed"])] = float(row["return"])
-    return scores
+    table = pd.read_csv(CHECKOUT / "docs/results" / name).sort_values("seed")
+    return {key: rows.set_index("seed")["return"] for key, rows in table.groupby(["method", "env", "step"])}
 
 
-def shown(number):
-    return f"{number:,.0f}".replace("-", "\N{MINUS SIGN}")
+def with_interval(returns, form=",.0f"):
+    half = stats.t.ppf(0.975, len(returns) - 1) * stats.sem(returns)
+    return f"{returns.mean():{form}} ± {half:{form}}"
+
+
+def by_seed(returns):
+    return ", ".join(f"{value:,.0f}" for value in returns)
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_the_page_shows_the_final_score_of_every_planned_seed(tmp_path, study):
-    scores, lines = published_scores(STUDIES[study]), (CHECKOUT / "docs/results.md").read_text().splitlines()
-    for planned in plan(tmp_path, f"experiment={study}").runs:
-        config = planned.config
-        arm = arm_label(config)["study.name"]
-        by_seed = scores[arm, config["env"]["id"], config["train"]["steps"]]
-        assert config["seed"] in by_seed
-        mean = f"| {shown(statistics.mean(by_seed.values()))} ± "
-        seeds = f"| {', '.join(shown(by_seed[seed]) for seed in sorted(by_seed))} |"
-        rows = [line for line in lines if line.startswith(f"| {arm} |")]
-        assert any(mean in row and seeds in row for row in rows), (arm, mean, seeds)
+def test_the_page_shows_every_planned_seed_and_the_intervals(tmp_path, study):
+    found, baseline = scores(STUDIES[study][0]), STUDIES[study][1]
+    for config in (planned.config for planned in plan(tmp_path, f"experiment={study}").runs):
+        arm, place = arm_label(config)["study.name"], (config["env"]["id"], config["train"]["steps"])
+        own, other = found[arm, *place], found[baseline, *place]
+        assert config["seed"] in own
+        low, high = stats.ttest_ind(own, other, equal_var=False).confidence_interval()
+        gap = "" if arm == baseline else f" {own.mean() - other.mean():+,.0f} ({low:,.0f} to {high:,.0f})"
+        assert f"| {arm} | {with_interval(own)} | {by_seed(own)} |{gap} |" in PAGE
 
 
-@pytest.mark.parametrize(("minutes", "arms_still_running"), [(4.7, 5), (11, 4)])
-def test_the_scores_by_time_follow_from_the_published_times(minutes, arms_still_running):
-    scores = pd.read_csv(CHECKOUT / "docs/results/modern.csv")
-    lines = (CHECKOUT / "docs/results.md").read_text().splitlines()
-    running = {arm: rows for arm, rows in scores.groupby("method") if rows["minutes"].max() >= minutes}
-    assert len(running) == arms_still_running
-    for arm, rows in running.items():
-        by_seed = [np.interp(minutes, run["minutes"], run["return"]) for _, run in rows.groupby("seed")]
-        half = 2.776445 * statistics.stdev(by_seed) / 5**0.5  # Student's, for five seeds
-        cells = f"| {shown(statistics.mean(by_seed))} ± {shown(half)} | {', '.join(map(shown, by_seed))} |"
-        assert any(line.startswith(f"| {arm} |") and cells in line for line in lines), (arm, cells)
+def test_the_page_shows_the_last_scores_of_the_other_agents():
+    last = {arm: (step, returns) for (arm, _, step), returns in sorted(scores("other_agents.csv").items())}
+    assert len(last) == 5
+    for arm, (step, returns) in last.items():
+        assert re.search(rf"\| {arm} \|[^|]+\| {step // 1000}k \| {by_seed(returns)} \|", PAGE), arm
 
 
-def test_the_page_shows_the_scores_of_the_agents_made_from_parts():
-    scores, page = published_scores("from_parts.csv"), (CHECKOUT / "docs/results.md").read_text()
-    methods = {method for method, *_ in scores}
-    assert len(methods) == 3
-    for method in methods:
-        cells = (scores[method, "HalfCheetah-v4", step].get(0) for step in range(20_000, 50_001, 10_000))
-        assert f"| {method} | {' | '.join('' if cell is None else shown(cell) for cell in cells)} |" in page
+def test_the_page_shows_the_means_on_the_small_tasks():
+    for (pair, _, step), returns in scores("small_tasks.csv").items():
+        agent, extractor = pair.split()
+        cells = re.findall(rf"\| `{agent}` \| {step / 1000:g}k \|(.*)\|(.*)\|", PAGE)
+        shown = {both[extractor == "ofenet"].strip() for both in cells}
+        assert shown & {with_interval(returns), with_interval(returns, ".1f")}, pair
