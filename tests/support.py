@@ -172,3 +172,7 @@ def relaunched(run, *words):
     (planned,) = prepare_again(ConfigSource(), run.path, words)[0].runs
     assert planned.run == run
     return planned
+
+
+def choices_of(group):
+    return {file.stem for file in (CHECKOUT / "conf" / group).glob("*.yaml")}

@@ -5,7 +5,15 @@ import re
 import pytest
 import torch
 from parts import fill
-from support import CHECKOUT, assert_same_run, plan, train_planned, untimed_metrics, write_examples
+from support import (
+    CHECKOUT,
+    assert_same_run,
+    choices_of,
+    plan,
+    train_planned,
+    untimed_metrics,
+    write_examples,
+)
 
 from ofenet_exp import load_policy
 from ofenet_exp.backends.choice import build_agent
@@ -150,10 +158,6 @@ def test_the_source_files_that_a_page_names_exist(page):
     ] == []
 
 
-def choices(group):
-    return {file.stem for file in (CHECKOUT / "conf" / group).glob("*.yaml")}
-
-
 def first_table(page, header):
     """Each row's cells."""
     text = (CHECKOUT / "docs" / page).read_text()
@@ -168,13 +172,13 @@ def first_table(page, header):
 )
 def test_a_page_lists_just_the_choices_that_there_are(page, group):
     listed = (re.findall(r"`(\w+)`", row[0]) for row in first_table(page, f"\n\n| `{group}` |"))
-    assert set().union(*listed) == choices(group)
+    assert set().union(*listed) == choices_of(group)
 
 
 @pytest.mark.parametrize("group", ["agent", "extractor", "optim", "launcher"])
 def test_the_table_of_groups_lists_just_the_choices_that_there_are(group):
     (cell,) = (row[1] for row in first_table("configuration.md", "| Group |") if f"`{group}`" in row[0])
-    assert set(re.findall(r"`(\w+)`", cell)) == choices(group)
+    assert set(re.findall(r"`(\w+)`", cell)) == choices_of(group)
 
 
 def test_the_architecture_names_every_package():

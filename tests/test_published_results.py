@@ -12,6 +12,7 @@ from ofenet_exp.runs.identity import arm_label
 PAGE = (CHECKOUT / "docs/results.md").read_text().replace("\N{MINUS SIGN}", "-")
 # Each experiment's file, and the arm that the page sets the others against
 STUDIES = {
+    "small_effect": ("halfcheetah.csv", "SAC"),
     "small_modern": ("halfcheetah.csv", "SAC"),
     "small_baseline": ("halfcheetah.csv", "SAC"),
     "small_ablations": ("halfcheetah.csv", "SAC+OFENet"),

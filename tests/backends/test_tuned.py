@@ -10,7 +10,7 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from parts import fill, interact, learned, make_agent, without_torchs_layers
-from support import CHECKOUT, TEAMS, TINY, plan, task, team_task, tiny, train_here, weights
+from support import TEAMS, TINY, choices_of, plan, task, team_task, tiny, train_here, weights
 
 from ofenet_exp.agents.a2c import A2C
 from ofenet_exp.agents.c51 import C51
@@ -321,7 +321,7 @@ def test_a_checkpoint_continues_on_the_other_path(tmp_path, first, then, stop_af
     ("agent", "extractor"),
     [
         *zip(
-            (file.stem for file in sorted((CHECKOUT / "conf/agent").glob("*.yaml"))),
+            sorted(choices_of("agent")),
             itertools.cycle(["dummy", "ofenet"]),
         ),
         *[("sac", "cnn"), ("td7", "sale"), ("dqn", "cnn"), ("ppo", "sale")],

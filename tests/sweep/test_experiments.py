@@ -5,7 +5,7 @@ import csv
 import pytest
 import torch
 from parts import fill, make_agent, make_setup
-from support import CHECKOUT, TINY, assert_same_run, plan, train_here, train_planned
+from support import TINY, assert_same_run, choices_of, plan, train_here, train_planned
 
 from ofenet_exp import load_policy
 from ofenet_exp.basics.errors import UsageError
@@ -50,7 +50,7 @@ def train_and_report(root, *overrides):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(file.stem for file in (CHECKOUT / "conf/experiment").glob("*.yaml")))
+@pytest.mark.parametrize("name", sorted(choices_of("experiment")))
 def test_every_experiment_plans_and_each_of_its_arms_trains(tmp_path, name):
     full = plan(tmp_path, f"experiment={name}", "agent.buffer_size=1e5")
     assert (full.sweep.name, len(full.runs)) == (name, RUNS_AND_ARMS[name][0])

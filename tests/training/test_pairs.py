@@ -3,7 +3,16 @@
 import math
 
 import pytest
-from support import CHECKOUT, TEAMS, assert_same_run, plan, task, tiny, train_here, untimed_metrics
+from support import (
+    TEAMS,
+    assert_same_run,
+    choices_of,
+    plan,
+    task,
+    tiny,
+    train_here,
+    untimed_metrics,
+)
 from victim import kill_at
 
 from ofenet_exp import load_policy
@@ -55,8 +64,8 @@ def replay_evaluation(run):
 
 def test_the_lists_hold_every_choice():
     listed = {*(pair[0] for pair in PAIRS), *TEAMS}
-    assert {file.stem for file in (CHECKOUT / "conf/agent").glob("*.yaml")} == listed
-    assert {file.stem for file in (CHECKOUT / "conf/extractor").glob("*.yaml")} == {pair[2] for pair in PAIRS}
+    assert choices_of("agent") == listed
+    assert choices_of("extractor") == {pair[2] for pair in PAIRS}
 
 
 @pytest.mark.parametrize(

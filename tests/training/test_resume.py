@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 import torch
-from support import CHECKOUT, TINY, assert_same_run, plan, train_here, untimed_metrics
+from support import TINY, assert_same_run, choices_of, plan, train_here, untimed_metrics
 
 from ofenet_exp import load_policy
 from ofenet_exp.basics.errors import UsageError
@@ -17,7 +17,7 @@ from ofenet_exp.runs import provenance, row_store
 from ofenet_exp.runs.checkpoints import Checkpoints
 
 NOT_FOR_REDQ = {"gym", "cartpole", "acrobot", "catch", "atari", "pettingzoo", "spread"}
-ENVS = sorted({file.stem for file in (CHECKOUT / "conf/env").glob("*.yaml")} - NOT_FOR_REDQ)
+ENVS = sorted(choices_of("env") - NOT_FOR_REDQ)
 DRIFT = ["env=gym", "env.id=toy_envs:Drift-v0"]
 
 
