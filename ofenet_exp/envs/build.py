@@ -61,6 +61,19 @@ def _silence() -> Iterator[None]:
             os.close(original)
 
 
+@contextlib.contextmanager
+def _without_deprecations() -> Iterator[None]:
+    """The papers' tasks are older versions, and what MuJoCo says of Gymnasium's models is for Gymnasium."""
+    mujoco = importlib.import_module("mujoco")
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda text: None)
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
 def _register_bullet_ids() -> None:
     """For any task, since a user's may build on one of them. This does not import the simulator."""
     with contextlib.suppress(ModuleNotFoundError):
@@ -132,7 +145,9 @@ def make_env(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False
             importlib.import_module("dm_control.suite")
             importlib.import_module("shimmy")  # registers the ids
     _register_bullet_ids()
-    with _silence() if "BulletEnv" in env_id else contextlib.nullcontext():
+    is_stock_model = _entry_point(env_id).startswith("gymnasium.envs.mujoco") and "xml_file" not in kwargs
+    quiet = _silence if "BulletEnv" in env_id else _without_deprecations if is_stock_model else None
+    with quiet() if quiet else contextlib.nullcontext():
         env = gym.make(env_id, disable_env_checker=True, **kwargs)
         env = _with_limit_passed_on(env, kwargs) if pass_limit_on else env
     if env_id.startswith(_DMC):  # Shimmy gives a step's milliseconds instead

@@ -36,6 +36,8 @@ class Lesson(NamedTuple):
 class Ensemble(nn.Module):
     """`ensemble(x, members)` gives [members, batch], with a last axis if a critic has several outputs."""
 
+    row_wise = False  # whether it is known that no row's outputs depend on the others
+
     def fit(self, x: Tensor, target: Tensor, lesson: Lesson) -> Tensor:
         """One step on the sum of the critics' losses. Returns their mean."""
         with in_mode(self, training=True):

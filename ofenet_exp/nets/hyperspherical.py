@@ -28,7 +28,7 @@ class Gain(nn.Module):
         return self.weight * x
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     """A step along the sphere, of a learned `share` of the way to what two layers propose."""
 
     def __init__(self, width: int, inner: int, share: float) -> None:
@@ -53,7 +53,7 @@ class Hyperspherical(nn.Module):
         width, share = hidden[0], 1 / (len(hidden) + 1)
         gain = Gain(width, math.sqrt(2 / width))
         self.embedding = nn.Sequential(UnitLength(), orthogonal(inputs + 1, width), gain, UnitLength())
-        self.blocks = nn.Sequential(*(_Block(width, _EXPANSION * each, share) for each in hidden))
+        self.blocks = nn.Sequential(*(Block(width, _EXPANSION * each, share) for each in hidden))
         self.heads = nn.ModuleList(
             nn.Sequential(orthogonal(width, width), Gain(width, 1.0), orthogonal(width, size, bias=True))
             for size in filter(None, ((outputs + index) // heads for index in range(heads)))

@@ -14,9 +14,12 @@ _NORMS = (nn.BatchNorm1d, nn.LayerNorm, nn.RMSNorm, BatchRenorm)
 
 def _to_length(length: float, *tensors: Tensor) -> None:
     """Along their last axis, taken together."""
-    lengths = torch.stack([tensor.norm(dim=-1, keepdim=True) for tensor in tensors]).norm(dim=0)
+    joined = torch.cat(tensors, -1) if len(tensors) > 1 else tensors[0]
+    excess = joined.norm(dim=-1, keepdim=True).clamp_(min=1e-8)
+    if length != 1:
+        excess.div_(length)
     for tensor in tensors:
-        tensor.mul_(length / lengths.clamp(min=1e-8))
+        tensor.div_(excess)
 
 
 @torch.no_grad()

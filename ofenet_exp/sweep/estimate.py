@@ -57,6 +57,7 @@ class NoEstimate(Exception):
 
 def _seconds_each(work: Callable[[], object]) -> float:
     work()  # the first call pays for setting up
+    work()  # and the second for recording what later ones replay
     began, count = time.perf_counter(), 0
     while count == 0 or time.perf_counter() - began < _SAMPLE_SECONDS:
         work()

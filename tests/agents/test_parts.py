@@ -185,6 +185,51 @@ def test_with_both_the_target_comes_from_the_copys_joint_pass():
     )
 
 
+class Centred(torch.nn.Linear):
+    """Reads the batch's statistics without any layer that says so."""
+
+    def __init__(self, inputs, hidden, outputs):
+        super().__init__(inputs, outputs)
+
+    def forward(self, x):
+        return super().forward(x - x.mean(0))
+
+
+@pytest.mark.parametrize("target", ["both", "joint"])
+@pytest.mark.parametrize(
+    ("critic", "options", "rows"),
+    [
+        ("mlp", None, 8),
+        ("hyperspherical", None, 8),
+        ("residual", None, 8),
+        ("residual", {"norm": "none"}, 8),
+        ("residual", {"norm": "batch"}, 16),
+        ("renormed", None, 16),
+        (Centred, None, 16),
+    ],
+)
+def test_critics_without_batch_statistics_take_the_joint_step_on_half_the_rows(target, critic, options, rows):
+    parts = {"critic": critic, "critic_options": options, "target": target}
+    fill(agent := make_agent(entropy_in_target=False, **parts, **SAC), 30)
+    for weight in agent.targets.parameters() if agent.targets else ():
+        weight += 0.1 * torch.randn_like(weight)
+    batch, twin, seen, gradients = agent.sample(8), copy.deepcopy(agent).train(), [], []
+    agent.noise, agent.fit_actor = lambda rows: torch.zeros(rows, 2), lambda *_: {}
+    agent.critics.register_forward_pre_hook(lambda _, x: seen.append(len(x[0])))
+    agent.critic_optimizer.minimize = lambda loss, **_: gradients.extend(
+        torch.autograd.grad(loss, list(agent.critics.parameters()))
+    )
+    agent.learn(batch)
+    both = torch.cat(
+        [torch.cat([batch.obs, batch.action], 1), torch.cat([batch.next_obs, twin.policy(batch.next_obs)], 1)]
+    )
+    outputs = twin.critics(both)
+    later = (twin.targets(both) if twin.targets else outputs)[:, 8:].amin(0).detach()
+    loss = (outputs[:, :8] - (batch.reward + batch.discount * later)).square().mean()
+    torch.testing.assert_close(gradients, list(torch.autograd.grad(loss, list(twin.critics.parameters()))))
+    assert set(seen) == {rows}
+
+
 def test_a_plain_copy_follows_the_running_statistics_too():
     fill(agent := make_agent(critic="batch_normed", tau=0.25, **SAC), 30)
     agent.update()

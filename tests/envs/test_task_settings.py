@@ -8,6 +8,7 @@ from support import assert_same_run, plan, tiny, train_here, train_planned, unti
 
 from ofenet_exp.cli import main
 from ofenet_exp.config.source import ConfigSource
+from ofenet_exp.envs.build import make_env
 from ofenet_exp.report.findings import analyse
 from ofenet_exp.training import evaluation
 
@@ -164,3 +165,12 @@ def test_a_game_without_a_no_op_runs(tmp_path, game):
         tmp_path, "env=atari", f"env.id=ALE/{game}-v5", "train.steps=25", sizes=tiny("dqn", "cnn")
     )
     assert run.status()["state"] == "finished"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_papers_task_is_made_without_warnings_or_litter(tmp_path, monkeypatch, capfd):
+    mujoco = pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)
+    make_env("HalfCheetah-v4", {}).close()
+    assert (*capfd.readouterr(), list(tmp_path.iterdir())) == ("", "", [])
+    assert mujoco.get_mju_user_warning() is None  # so an unstable simulation is still reported

@@ -1,8 +1,14 @@
 """What a sweep will cost, and how many runs fit."""
 
-import pytest
-from support import TINY, plan
+import itertools
+import time
+import types
 
+import pytest
+from support import TINY, plan, tiny
+
+from ofenet_exp.backends.cpu import native
+from ofenet_exp.backends.cpu.replay.tape import Tape
 from ofenet_exp.cli import main
 from ofenet_exp.launchers.machine import Machine
 from ofenet_exp.sweep import estimate
@@ -21,6 +27,19 @@ def test_a_dry_run_times_every_agent_and_extractor_however_slow(tmp_path, monkey
     planned = plan(tmp_path, *TINY, "agent=sac,droq", "extractor=dummy", "agent.batch_size=4,8")
     cost = estimate.estimate(planned)
     assert (cost.timed, cost.workloads, len(cost.seconds)) == (2, 4, 4)
+
+
+@pytest.mark.skipif(not native.library(), reason="nothing is recorded without the kernels")
+@pytest.mark.parametrize("pair", ["sac ofenet", "flashsac sale", "xqc dummy", "td3 dummy", "td7 sale"])
+def test_recording_an_update_once_is_not_counted_for_every_step(tmp_path, monkeypatch, pair):
+    """On this clock a recording takes a year, and anything else a tenth of a second."""
+    recordings, ticks, record = [], itertools.count(), Tape.recording
+    monkeypatch.setattr(Tape, "recording", lambda tape: recordings.append(tape) or record(tape))
+    clock = {"perf_counter": lambda: 0.1 * next(ticks) + 3e7 * len(recordings), "monotonic": time.monotonic}
+    monkeypatch.setattr(estimate, "time", types.SimpleNamespace(**clock))
+    (seconds,) = estimate.estimate(plan(tmp_path, *tiny(*pair.split()))).seconds
+    assert recordings
+    assert seconds < 1e6
 
 
 @pytest.mark.parametrize(

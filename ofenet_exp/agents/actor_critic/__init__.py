@@ -35,6 +35,7 @@ from ofenet_exp.nets.choices import HEADS, NETWORKS, Options, PartName, build_ne
 from ofenet_exp.nets.ensemble import CriticEnsemble, Ensemble, Lesson, Members
 from ofenet_exp.nets.projection import Projection, project_weights
 from ofenet_exp.nets.return_scale import ReturnScale
+from ofenet_exp.nets.row_wise import is_row_wise
 from ofenet_exp.nets.targets import frozen_copy
 
 BelowOne = Annotated[float, Ge(0), Lt(1)]
@@ -116,6 +117,7 @@ class ActorCritic(OffPolicy):
         bound = getattr(self.value_head, "bound", rules.USUAL_BOUND) if scaling == "bounded" else None
         self.return_scale = None if scaling == "none" else ReturnScale(setup.num_envs, gamma, bound)
         self.critics = self.make_critics()
+        self.critics.row_wise = is_row_wise(self.critics)
         if isinstance(self.critics, Members):
             self.critics.graphed = setup.graphed
         self.targets: Any = frozen_copy(self.critics) if target in ("copy", "both") else None
@@ -277,17 +279,27 @@ class ActorCritic(OffPolicy):
                 target = target_from(self.targets(next_z_sa, subset))
             return critics.fit(z_sa, target, lesson)
 
-        # Both ends of the step are normalised together, by the batch's own statistics.
-        both = torch.cat([z_sa, next_z_sa])
-        with in_mode(critics, training=True):
-            outputs, next_outputs = critics(both).chunk(2, 1)
+        outputs, next_outputs = self._joint_pass(z_sa, next_z_sa)
         with torch.no_grad():
-            if self.targets is not None:
-                with in_mode(self.targets, training=True):
-                    next_outputs = self.targets(both).chunk(2, 1)[1]
             target = target_from(next_outputs if subset is None else next_outputs[subset])
         lesson.take(critics, loss := head.loss(outputs, target).mean())
         return loss.detach()
+
+    def _joint_pass(self, z_sa: Tensor, next_z_sa: Tensor) -> tuple[Tensor, Tensor]:
+        """Both ends of the step are normalised together, where the critics read a batch's statistics."""
+        critics, targets = self.critics, self.targets
+        if critics.row_wise:
+            with torch.no_grad():
+                next_outputs = (critics if targets is None else targets)(next_z_sa)
+            with in_mode(critics, training=True):
+                return critics(z_sa), next_outputs
+        both = torch.cat([z_sa, next_z_sa])
+        with in_mode(critics, training=True):
+            outputs, next_outputs = critics(both).chunk(2, 1)
+        if targets is not None:
+            with torch.no_grad(), in_mode(targets, training=True):
+                next_outputs = targets(both).chunk(2, 1)[1]
+        return outputs, next_outputs
 
     def _actors_turn(self, batch: Batch, z: Tensor | None, next_z: Tensor) -> dict[str, Tensor | float]:
         """On the last update's batch."""
