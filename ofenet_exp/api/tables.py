@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ofenet_exp.basics.collector import collector_paused
 from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.basics.text import counted
 from ofenet_exp.report.inputs.run_folders import (
@@ -104,6 +105,7 @@ def _find(given: Sequence[Paths]) -> list[Run]:
     return distinct(run for path in paths for run in find_runs(path))
 
 
+@collector_paused()  # it would walk all that has been read, again and again
 def _read(runs: Sequence[Run], keep: Callable[[list[Row]], Any]) -> tuple[dict[Run, _Sound], dict[Run, str]]:
     """The runs that a report would read, and for the others why it would not."""
     sound, damaged, searched = {}, {}, dict(_search_columns(runs))

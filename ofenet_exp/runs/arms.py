@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from ofenet_exp.basics.collector import collector_paused
 from ofenet_exp.basics.errors import UsageError
 from ofenet_exp.runs.code_versions import Code, own_classes
 from ofenet_exp.runs.folder import Config, Run, Status
-from ofenet_exp.runs.identity import arm_hash
+from ofenet_exp.runs.identity import settings_hash
 from ofenet_exp.runs.naming import Arm, name_arms, name_tasks
 
 CODE = "code"  # the setting under which versions are numbered, where a method has several
@@ -65,6 +66,7 @@ def _number_versions(runs: Mapping[Run, _Trained]) -> dict[Run, int]:
     return {run: numbers[each.settings, repr(each.code.versions)] + 1 for run, each in runs.items()}
 
 
+@collector_paused()
 def members(configs: Mapping[Run, Config], statuses: Mapping[Run, Status]) -> dict[Run, Member]:
     """Runs may share one config object, which is then read once."""
     read: dict[int, tuple[str, Arm]] = {}
@@ -72,9 +74,10 @@ def members(configs: Mapping[Run, Config], statuses: Mapping[Run, Status]) -> di
     codes: dict[tuple[int, str], Code] = {}
     for run in sorted(configs, key=lambda run: (_began(statuses[run]), run.path)):
         config, status = configs[run], statuses[run]
-        settings, arm = read.get(id(config)) or read.setdefault(
-            id(config), (arm_hash(config), Arm.of(config))
-        )
+        if id(config) not in read:
+            arm = Arm.of(config)
+            read[id(config)] = settings_hash(arm.settings), arm
+        settings, arm = read[id(config)]
         if (key := (id(config), repr([status.get("code"), bool(status["step"])]))) not in codes:
             codes[key] = Code.of_run(run, status, config)
         classes = tuple(arm.settings.get(f"{group}._target_") for group in ("agent", "extractor"))
@@ -102,6 +105,7 @@ def _began(status: Status) -> float:
     return status.get("began") or status.get("updated", 0)
 
 
+@collector_paused()
 def sampled_configs(statuses: Mapping[Run, Status]) -> dict[Run, Config]:
     """One config is read for the runs of a folder that share their code. Runs without one are left out."""
     groups = defaultdict(list)

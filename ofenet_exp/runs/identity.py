@@ -1,5 +1,6 @@
 """Which settings make a run the run that it is, and the folder name that follows from them."""
 
+import functools
 import hashlib
 import json
 import re
@@ -15,6 +16,8 @@ _NOT_IDENTITY = re.compile(
     r"|env\.name|(agent|extractor)\.pretrained\.path|agent\.prior_data\.(path|transitions)"
     r"|(launcher|wandb|tensorboard|origin)(\..*)?)"
 )
+_is_no_identity = functools.cache(_NOT_IDENTITY.fullmatch)
+_as_typed = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _LABEL_LENGTH = 100
 BY_TASK = "by task"
 
@@ -31,13 +34,17 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def arm_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that all seeds of an arm share, under dotted keys, with classes by their stored names."""
-    settings = {key: value for key, value in flatten(config).items() if not _NOT_IDENTITY.fullmatch(key)}
+    settings = {key: value for key, value in flatten(config).items() if not _is_no_identity(key)}
     renamed = config.get("origin", {}).get("stored_names", {})
     return settings | {f"{group}._target_": name for group, name in renamed.items()}
 
 
 def arm_hash(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(arm_settings(config), sort_keys=True).encode()).hexdigest()[:10]
+    return settings_hash(arm_settings(config))
+
+
+def settings_hash(settings: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def is_task_setting(key: str) -> bool:
@@ -48,15 +55,14 @@ def is_task_setting(key: str) -> bool:
 def task_settings(config: Mapping[str, Any]) -> dict[str, str]:
     """Without those that leave the simulator as it is."""
     plain = flatten(older_values("env"), "env.").items()
-    settings = {
-        k: show(v) for k, v in arm_settings(config).items() if is_task_setting(k) and (k, v) not in plain
-    }
+    own = arm_settings({"env": config["env"]})
+    settings = {k: show(v) for k, v in own.items() if is_task_setting(k) and (k, v) not in plain}
     return settings | ({"env.name": name} if (name := config["env"].get("name")) else {})
 
 
-def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
+def arm_label(config: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """What the user chose: each group's choice, the settings that were typed, and an experiment's arm."""
-    origin, settings = config.get("origin", {}), arm_settings(config)
+    origin, settings = config.get("origin", {}), settings or arm_settings(config)
     typed = [key for name in origin.get("typed", ()) for key in settings if f"{key}.".startswith(f"{name}.")]
     return {
         **origin.get("choices", {}),
@@ -65,17 +71,16 @@ def arm_label(config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def recipe(config: Mapping[str, Any]) -> dict[str, Any]:
+def recipe(config: Mapping[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """The arm's settings, with each value that the task decides as it would be on any other task."""
-    origin, settings = config.get("origin", {}), arm_settings(config)
-    if "general" in origin:
+    if "general" in (origin := config.get("origin", {})):
         return settings | origin["general"]
     return dict.fromkeys(settings, BY_TASK) | arm_label(config)  # formats 1 and 2 tell only what was typed
 
 
 def show(value: Any) -> str:
     """A value as it would be typed in an override."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return value if isinstance(value, str) else _as_typed(value)
 
 
 def arm_folder_name(config: Mapping[str, Any]) -> str:

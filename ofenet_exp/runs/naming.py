@@ -38,7 +38,8 @@ class Arm:
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Arm":
-        parts = arm_label(config), arm_settings(config), task_settings(config), recipe(config)
+        settings = arm_settings(config)
+        parts = arm_label(config, settings), settings, task_settings(config), recipe(config, settings)
         return cls(config["env"]["id"], *parts)
 
     def merged_with(self, other: "Arm") -> "Arm":

@@ -1,11 +1,13 @@
 """Experiments, and the ablations that they use."""
 
+import contextlib
 import csv
 
 import pytest
 import torch
 from parts import fill, make_agent, make_setup
 from support import TINY, assert_same_run, choices_of, plan, train_here, train_planned
+from torch.utils.flop_counter import FlopCounterMode
 
 from ofenet_exp import load_policy
 from ofenet_exp.basics.errors import UsageError
@@ -13,6 +15,7 @@ from ofenet_exp.config.source import ConfigSource
 from ofenet_exp.config.widen import count_parameters
 from ofenet_exp.extractors.ofenet import OFENet
 from ofenet_exp.report.publish import write_report
+from ofenet_exp.training.trainer import Trainer
 
 RUNS_AND_ARMS = {
     "grid": (65, 13),
@@ -27,6 +30,7 @@ RUNS_AND_ARMS = {
     "small_ant": (6, 2),
     "small_baseline": (6, 2),
     "small_effect": (10, 2),
+    "small_full_redq": (6, 2),
     "small_modern": (25, 5),
     "small_pybullet": (6, 2),
     "small_redq": (9, 3),
@@ -50,7 +54,7 @@ def train_and_report(root, *overrides):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(choices_of("experiment")))
+@pytest.mark.parametrize("name", sorted(set(choices_of("experiment")) - {"record_search"}))
 def test_every_experiment_plans_and_each_of_its_arms_trains(tmp_path, name):
     full = plan(tmp_path, f"experiment={name}", "agent.buffer_size=1e5")
     assert (full.sweep.name, len(full.runs)) == (name, RUNS_AND_ARMS[name][0])
@@ -59,6 +63,25 @@ def test_every_experiment_plans_and_each_of_its_arms_trains(tmp_path, name):
     assert len(brief.runs) == RUNS_AND_ARMS[name][1]
     for planned in brief.runs:
         assert train_planned(planned).status()["state"] == "finished"
+
+
+def gflop_a_step(root, *words):
+    sizes = ["env=paper_halfcheetah", "backend=autograd", "precision=float32", "agent.buffer_size=99"]
+    (run,) = plan(root, *words, *sizes).runs
+    with contextlib.closing(Trainer(run.config, torch.device("cpu"), 99, pytest.fail)) as trainer:
+        trainer.interact(learning=False)
+        with FlopCounterMode(display=False) as counter:
+            trainer.agent.update(), trainer.agent.update()  # the actor's comes with every second one
+    return counter.get_total_flops() / 2e9
+
+
+@pytest.mark.slow
+def test_the_record_search_plans_and_its_dearest_trials_cost_under_half_of_flashsac(tmp_path):
+    assert len(plan(tmp_path, "experiment=record_search").runs) == 16  # a batch of trials, on two tasks
+    dearest = "agent.head=categorical agent.critic_options.norm=batch agent.recency=null agent.utd=2"
+    trial = ["experiment=record_search", "search.trials=null", *dearest.split()]
+    costs = [gflop_a_step(tmp_path, *trial, f"extractor={name}") for name in ("ofenet", "sale")]
+    assert max(costs) < gflop_a_step(tmp_path, "agent=flashsac") / 2
 
 
 @pytest.mark.slow

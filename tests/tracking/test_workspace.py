@@ -6,7 +6,7 @@ import warnings
 import pytest
 from drawn_views import curves, drawn, one_for_each_arm, only_view, panels, scores
 from mirrored_runs import curve, make_run, record, sync, uid
-from support import CHECKOUT, plan
+from support import choices_of, plan
 
 from ofenet_exp.runs.identity import arm_label
 from ofenet_exp.tracking import mirror
@@ -15,6 +15,7 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # w
     from ofenet_exp.tracking.workspace import markdown_table
 
 FEWER_TASKS = {
+    "modern": ["env=hopper"],
     "paper_redq": ["env=paper_hopper,paper_ant"],
     "paper_table": ["env=hopper"],
     "pybullet": ["env=hopper_bullet"],
@@ -28,13 +29,13 @@ def finished(root, *args, **options):
 @pytest.mark.slow
 def test_every_experiment_has_a_named_curve_for_each_arm(tmp_path, server):
     expected = {}
-    for file in (CHECKOUT / "conf/experiment").glob("*.yaml"):
-        sizes = ["seed=0", "agent.buffer_size=1000", *FEWER_TASKS.get(file.stem, ())]
-        for planned in plan(tmp_path, f"experiment={file.stem}", *sizes).runs:
+    for name in sorted(set(choices_of("experiment")) - {"record_search"}):  # a search names no arms
+        sizes = ["seed=0", "agent.buffer_size=1000", *FEWER_TASKS.get(name, ())]
+        for planned in plan(tmp_path, f"experiment={name}", *sizes).runs:
             planned.run.path.mkdir(parents=True)
             planned.enqueue()
             run = record(planned.run, curve(10), "finished")
-            expected.setdefault(f"{file.stem} on {planned.config['env']['id']}", []).append(run)
+            expected.setdefault(f"{name} on {planned.config['env']['id']}", []).append(run)
 
     sync(tmp_path)
 
