@@ -138,7 +138,7 @@ FORMS: dict[type, Form] = {
     Gain: Form(lambda gain: [BatchNorm(*_weights(gain, "weight"))], "weight"),
     Squash: Form(lambda squash: [by_hand.Squash(*squash.bounds)], "bounds"),
     DenseBranch: Form(_dense, "layers"),
-    CriticEnsemble: Form(_ensemble, "weights biases gains shifts dropout"),
+    CriticEnsemble: Form(_ensemble, "weights biases gains shifts dropout row_wise"),
     QNetwork: Form(_q_network, "trunk advantage value shape elu"),
 }
 
