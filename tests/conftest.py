@@ -1,5 +1,7 @@
 import gc
+import hashlib
 import os
+import pickle
 import signal
 import sys
 
@@ -59,22 +61,39 @@ def build_kernels_first():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def compose_built_in_choices_once():
-    """Hydra takes longer to compose a run than a tiny run takes to train."""
-    from ofenet_exp.config import request
+def compose_the_same_files_once(tmp_path_factory):
+    """Hydra takes longer to compose a run than a tiny run takes to train. Workers and forks share this."""
     from ofenet_exp.config.compose import Composer
-    from ofenet_exp.config.source import ConfigSource
+    from ofenet_exp.config.source import CONFIG_PATH
+    from ofenet_exp.runs.files import write_atomically
 
-    shared = Composer(ConfigSource())
+    base, prepare = tmp_path_factory.getbasetemp(), Composer.__init__
+    store = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "composed"
+    store.mkdir(exist_ok=True)
 
-    def composer(source):
-        fresh = Composer(source)
-        if source.folders == ConfigSource().folders and source.name == "config":
-            fresh._load, fresh.options = shared._load, shared.options
-        return fresh
+    def files_in(folder):
+        paths = sorted(path for path in folder.rglob("*.yaml") if path.is_file())
+        return [(path.relative_to(folder), path.read_bytes()) for path in paths]
+
+    def prepare_and_read(self, source):
+        self.files = source.name, [folder == CONFIG_PATH or files_in(folder) for folder in source.folders]
+        prepare(self, source)
+
+    def once(method):
+        def stored(self, selections):
+            path = (
+                store / hashlib.sha256(repr((method.__name__, self.files, selections)).encode()).hexdigest()
+            )
+            if not path.exists():
+                write_atomically(path, pickle.dumps(method(self, selections)), durable=False)
+            return pickle.loads(path.read_bytes())
+
+        return stored
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(request, "Composer", composer)
+        patch.setattr(Composer, "__init__", prepare_and_read)
+        for name in ("_load_from_files", "_chosen_groups"):
+            patch.setattr(Composer, name, once(getattr(Composer, name)))
         yield
 
 

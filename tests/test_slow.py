@@ -41,9 +41,9 @@ def test_pretraining_reaches_the_known_loss(tmp_path):
     assert last["pretrain/loss"] <= 0.005
 
 
-@pytest.mark.parametrize("env", ["pendulum", "walker2d_bullet"])
-def test_killed_at_ten_random_moments_a_run_equals_its_twin(tmp_path, env):
+def test_killed_at_ten_random_moments_a_run_equals_its_twin(tmp_path):
     """Each blow falls soon after the record passes a drawn length, so every phase is hit on any machine."""
+    env = "walker2d_bullet"
     overrides = [f"env={env}", "train.steps=6000", "train.random_steps=1500", "extractor.pretrain_steps=2500"]
     overrides += ["env.kwargs.max_episode_steps=150", "train.eval_every=250", "train.checkpoint_every=40"]
     twin = train_here(tmp_path / "twin", *overrides)

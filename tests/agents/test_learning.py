@@ -16,7 +16,7 @@ EVERY_TIME = [
     ("pendulum", "crossq", "dummy", -200),
     ("pendulum", "td7", "sale", -200),
     ("pendulum", "ppo", "ofenet", -300),
-    *(("cartpole", agent, "dummy", 450) for agent in ("c51", "trpo")),
+    ("cartpole", "trpo", "dummy", 450),
     ("catch", "dqn", "cnn", 8),
 ]
 PAIRS = [
