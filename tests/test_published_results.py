@@ -18,6 +18,7 @@ STUDIES = {
     "small_ablations": ("halfcheetah.csv", "SAC+OFENet"),
     "small_pybullet": ("bullet.csv", "SAC"),
     "small_redq": ("redq.csv", "REDQ"),
+    "small_full_redq": ("full_redq.csv", "REDQ"),
     "small_precision": ("precision.csv", "float32"),
     "small_ant": ("ant.csv", "SAC"),
 }
