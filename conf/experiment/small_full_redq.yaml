@@ -18,3 +18,6 @@ study:
     ofenet:
       name: REDQ+OFENet
       overrides: [extractor=ofenet]
+    faster:  # the rate of CrossQ's script, whose evaluation steps the published scores have
+      name: REDQ lr 1e-3
+      overrides: [extractor=dummy, optim.lr=1e-3]

@@ -30,7 +30,7 @@ RUNS_AND_ARMS = {
     "small_ant": (6, 2),
     "small_baseline": (6, 2),
     "small_effect": (10, 2),
-    "small_full_redq": (6, 2),
+    "small_full_redq": (9, 3),
     "small_modern": (25, 5),
     "small_pybullet": (6, 2),
     "small_redq": (9, 3),
