@@ -137,6 +137,14 @@ def _with_limit_passed_on(env: gym.Env, kwargs: Mapping[str, Any]) -> gym.Env:
     return Relimited(gym.make(spec, disable_env_checker=True, **kwargs))
 
 
+def _quiet_for(env_id: str, kwargs: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
+    if "BulletEnv" in env_id:
+        return _silence()
+    if _entry_point(env_id).startswith("gymnasium.envs.mujoco") and "xml_file" not in kwargs:
+        return _without_deprecations()
+    return contextlib.nullcontext()
+
+
 def make_env(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False) -> gym.Env:
     if env_id.startswith(_ATARI):
         return _make_atari(env_id, kwargs)
@@ -145,9 +153,7 @@ def make_env(env_id: str, kwargs: Mapping[str, Any], pass_limit_on: bool = False
             importlib.import_module("dm_control.suite")
             importlib.import_module("shimmy")  # registers the ids
     _register_bullet_ids()
-    is_stock_model = _entry_point(env_id).startswith("gymnasium.envs.mujoco") and "xml_file" not in kwargs
-    quiet = _silence if "BulletEnv" in env_id else _without_deprecations if is_stock_model else None
-    with quiet() if quiet else contextlib.nullcontext():
+    with _quiet_for(env_id, kwargs):
         env = gym.make(env_id, disable_env_checker=True, **kwargs)
         env = _with_limit_passed_on(env, kwargs) if pass_limit_on else env
     if env_id.startswith(_DMC):  # Shimmy gives a step's milliseconds instead

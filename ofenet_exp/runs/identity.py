@@ -75,7 +75,8 @@ def recipe(config: Mapping[str, Any], settings: dict[str, Any]) -> dict[str, Any
     """The arm's settings, with each value that the task decides as it would be on any other task."""
     if "general" in (origin := config.get("origin", {})):
         return settings | origin["general"]
-    return dict.fromkeys(settings, BY_TASK) | arm_label(config)  # formats 1 and 2 tell only what was typed
+    # Formats 1 and 2 tell only what was typed.
+    return dict.fromkeys(settings, BY_TASK) | arm_label(config, settings)
 
 
 def show(value: Any) -> str:

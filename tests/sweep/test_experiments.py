@@ -54,7 +54,7 @@ def train_and_report(root, *overrides):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(choices_of("experiment")) - {"record_search"}))
+@pytest.mark.parametrize("name", sorted(choices_of("experiment") - {"record_search"}))
 def test_every_experiment_plans_and_each_of_its_arms_trains(tmp_path, name):
     full = plan(tmp_path, f"experiment={name}", "agent.buffer_size=1e5")
     assert (full.sweep.name, len(full.runs)) == (name, RUNS_AND_ARMS[name][0])

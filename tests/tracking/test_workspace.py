@@ -29,7 +29,7 @@ def finished(root, *args, **options):
 @pytest.mark.slow
 def test_every_experiment_has_a_named_curve_for_each_arm(tmp_path, server):
     expected = {}
-    for name in sorted(set(choices_of("experiment")) - {"record_search"}):  # a search names no arms
+    for name in sorted(choices_of("experiment") - {"record_search"}):  # a search names no arms
         sizes = ["seed=0", "agent.buffer_size=1000", *FEWER_TASKS.get(name, ())]
         for planned in plan(tmp_path, f"experiment={name}", *sizes).runs:
             planned.run.path.mkdir(parents=True)
