@@ -48,7 +48,8 @@ class SearchPlan(Plan):
 
     def describe(self) -> str:
         record = self.record
-        rungs = ", ".join("/".join(f"{steps:,}" for steps in rung) for rung in record.steps)
+        shown = [rung if len(set(rung)) > 1 else rung[:1] for rung in record.steps]  # once, if tasks agree
+        rungs = ", then ".join("/".join(f"{steps:,}" for steps in rung) for rung in shown)
         test = f"seed={','.join(map(str, record.test_seeds))}" if record.test_seeds else "no seed"
         lines = [
             f"Search: {counted(record.wanted, 'trial')} of {', '.join(record.space)}, each scored on "

@@ -61,6 +61,7 @@ def test_seeds_and_tasks_score_a_trial_and_the_rest_is_searched(tmp_path):
     assert (record.wanted, record.seeds, record.test_seeds) == (20, [1, 1000], [1001, 1002, 1003])
     assert [run.config["train"]["steps"] for run in planned.runs] == [4] * 8
     assert "The space has 16 points" in planned.notes[-1]
+    assert "peak=1 at step 4, then 8, then 12. " in planned.describe()
     assert list(tmp_path.iterdir()) == []
 
 
