@@ -6,7 +6,7 @@ import csv
 import pytest
 import torch
 from parts import fill, make_agent, make_setup
-from support import TINY, assert_same_run, choices_of, plan, train_here, train_planned
+from support import CHECKOUT, TINY, assert_same_run, choices_of, plan, train_here, train_planned
 from torch.utils.flop_counter import FlopCounterMode
 
 from ofenet_exp import load_policy
@@ -25,6 +25,7 @@ RUNS_AND_ARMS = {
     "paper_redq": (100, 4),
     "paper_table": (150, 6),
     "pybullet": (60, 2),
+    "record": (30, 2),
     "small_ablations": (12, 4),
     "small_precision": (10, 2),
     "small_ant": (6, 2),
@@ -58,8 +59,8 @@ def train_and_report(root, *overrides):
 def test_every_experiment_plans_and_each_of_its_arms_trains(tmp_path, name):
     full = plan(tmp_path, f"experiment={name}", "agent.buffer_size=1e5")
     assert (full.sweep.name, len(full.runs)) == (name, RUNS_AND_ARMS[name][0])
-    env = full.shared["origin"]["choices"]["env"]
-    brief = plan(tmp_path, f"experiment={name}", f"env={env}", "seed=0", *BRIEF, "extractor.pretrain_steps=2")
+    one_task = [f"env={full.shared['origin']['choices']['env']}", f"env.id={full.shared['env']['id']}"]
+    brief = plan(tmp_path, f"experiment={name}", *one_task, "seed=0", *BRIEF, "extractor.pretrain_steps=2")
     assert len(brief.runs) == RUNS_AND_ARMS[name][1]
     for planned in brief.runs:
         assert train_planned(planned).status()["state"] == "finished"
@@ -82,6 +83,21 @@ def test_the_record_search_plans_and_its_dearest_trials_cost_under_half_of_flash
     trial = ["experiment=record_search", "search.trials=null", *dearest.split()]
     costs = [gflop_a_step(tmp_path, *trial, f"extractor={name}") for name in ("ofenet", "sale")]
     assert max(costs) < gflop_a_step(tmp_path, "agent=flashsac") / 2
+
+
+def test_the_record_tests_the_searchs_best_trial_on_other_seeds(tmp_path):
+    with (CHECKOUT / "docs/results/record_trials.csv").open() as file:
+        finished = [trial for trial in csv.DictReader(file) if trial["state"] == "finished"]
+    best = max(finished, key=lambda trial: float(trial["score"]))
+    picks = [f"{key}={value}" for key, value in best.items() if key.startswith(("agent.", "extractor"))]
+    task = ["env=gym", "env.id=Hopper-v4"]
+    (tuned,) = plan(tmp_path, "experiment=record_search", "search.trials=null", *picks, *task).runs
+    tested = plan(tmp_path, "experiment=record", "~study.arms.sale", "study.baseline=narrow", *task).runs
+    assert len(tested) == 3
+    for run in tested:
+        assert run.config["seed"] != tuned.config["seed"]
+        for group in ("agent", "extractor", "optim", "precision"):
+            assert run.config[group] == tuned.config[group]
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ FEWER_TASKS = {
     "paper_redq": ["env=paper_hopper,paper_ant"],
     "paper_table": ["env=hopper"],
     "pybullet": ["env=hopper_bullet"],
+    "record": ["env.id=Hopper-v4"],
 }
 
 
