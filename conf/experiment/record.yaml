@@ -1,5 +1,5 @@
 # @package _global_
-# The winner of record_search, on seeds that it was not tuned on. `env=gym` gives every task the same settings.
+# record_search's best finished trial, on other seeds. `env=gym` gives every task the same settings.
 name: record
 study:
   overrides:
