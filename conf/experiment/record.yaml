@@ -1,5 +1,5 @@
 # @package _global_
-# record_search's best finished trial, on other seeds. `env=gym` gives every task the same settings.
+# The winner of record_search, on other seeds. `env=gym` gives every task the same settings.
 name: record
 study:
   overrides:
