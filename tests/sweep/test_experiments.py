@@ -26,6 +26,7 @@ RUNS_AND_ARMS = {
     "paper_table": (150, 6),
     "pybullet": (60, 2),
     "record": (30, 2),
+    "record_1m": (75, 3),
     "small_ablations": (12, 4),
     "small_precision": (10, 2),
     "small_ant": (6, 2),
@@ -98,6 +99,14 @@ def test_the_record_tests_the_searchs_best_trial_on_other_seeds(tmp_path):
         assert run.config["seed"] != tuned.config["seed"]
         for group in ("agent", "extractor", "optim", "precision"):
             assert run.config[group] == tuned.config[group]
+
+
+def test_the_long_record_has_the_short_ones_arms_and_flashsac_as_it_ships(tmp_path):
+    def settings(*words):
+        runs = plan(tmp_path, *words, "env=gym", "env.id=Hopper-v4", "seed=0", "train.steps=1e6").runs
+        return [[run.config[group] for group in ("agent", "extractor", "optim", "train")] for run in runs]
+
+    assert settings("experiment=record_1m") == settings("experiment=record") + settings("agent=flashsac")
 
 
 @pytest.mark.slow

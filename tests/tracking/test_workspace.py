@@ -20,6 +20,7 @@ FEWER_TASKS = {
     "paper_table": ["env=hopper"],
     "pybullet": ["env=hopper_bullet"],
     "record": ["env.id=Hopper-v4"],
+    "record_1m": ["env.id=Hopper-v4"],
 }
 
 
