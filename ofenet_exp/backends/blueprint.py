@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ofenet_exp.backends.precision import halve_hidden_products
+from ofenet_exp.basics.owners import is_built_in
 from ofenet_exp.interfaces import Agent, Settings, Setup, Spaces
 from ofenet_exp.interfaces.modes import settled
 from ofenet_exp.nets.optimizer import Optimizer
@@ -19,8 +20,7 @@ class Part(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
-        """A user's subclass is not, since it may have changed anything."""
-        return self.kind.__module__.startswith("ofenet_exp.")
+        return is_built_in(self.kind)
 
 
 @dataclass(frozen=True)

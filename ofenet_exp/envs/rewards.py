@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import SyncVectorEnv, VectorRewardWrapper, VectorWrapper
 
+from ofenet_exp.basics.owners import is_built_in
 from ofenet_exp.envs.limits import layers
 from ofenet_exp.envs.vector import batched_within
 
@@ -39,7 +40,7 @@ def _through(outermost_first: Iterable[Any], rewards: np.ndarray) -> np.ndarray:
 
 def _training_layers(env: gym.Env, count: int) -> list[Any]:
     """The `count` outermost wrappers that are not ours, which `env.train_wrappers` made."""
-    return [each for each in _layers(env) if not type(each).__module__.startswith("ofenet_exp.")][:count]
+    return [each for each in _layers(env) if not is_built_in(type(each))][:count]
 
 
 def training_rewards(env: gym.Env, count: int, rewards: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ import torch
 from annotated_types import Ge, Gt, Le, MaxLen, MinLen
 from torch import Tensor, nn
 
+from ofenet_exp.basics.owners import is_built_in
 from ofenet_exp.interfaces.modes import in_mode, learning_in_training_mode
 from ofenet_exp.interfaces.tally import Tally as Tally
 
@@ -166,7 +167,7 @@ class Extractor(_Configurable):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if not cls.update.__module__.startswith("ofenet_exp."):  # ours set their own mode
+        if not is_built_in(cls.update):  # ours set their own mode
             cls.update = learning_in_training_mode(cls.update)  # type: ignore[method-assign]
 
     @classmethod

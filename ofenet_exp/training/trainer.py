@@ -13,7 +13,7 @@ import torch
 
 from ofenet_exp.agents.off_policy import OffPolicy
 from ofenet_exp.backends.choice import FELL_BACK, build_agent
-from ofenet_exp.backends.cpu.account import account_of
+from ofenet_exp.backends.cpu.account import Account
 from ofenet_exp.backends.cuda.gpu import set_arithmetic
 from ofenet_exp.basics.errors import Diverged, UsageError
 from ofenet_exp.envs.episodes import Episode, Stream, derive_seed
@@ -115,7 +115,11 @@ class Trainer:
 
     @property
     def parts(self) -> dict[str, list[str]] | None:
-        return account_of(self.agent) if self._backend == "tuned" else None
+        return self._account.now() if self._backend == "tuned" else None
+
+    @functools.cached_property
+    def _account(self) -> Account:
+        return Account(self.agent)
 
     @property
     def time_limit(self) -> int | None:

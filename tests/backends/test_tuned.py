@@ -24,6 +24,7 @@ from ofenet_exp.agents.td3 import TD3
 from ofenet_exp.agents.td7 import TD7
 from ofenet_exp.agents.trpo import TRPO
 from ofenet_exp.backends.cpu import layers, native, tuned
+from ofenet_exp.backends.cpu.account import Account
 from ofenet_exp.nets import ensemble
 from ofenet_exp.nets.generators import GlobalGenerators
 from ofenet_exp.nets.renorm import BatchRenorm
@@ -304,6 +305,16 @@ def test_a_run_says_which_parts_are_fast(tmp_path, overrides, slow):
         set(slow),
     )
     assert any(name.startswith(("critic", "policy")) for name in status["parts"]["fast"])
+
+
+def test_the_account_follows_what_changes_in_training():
+    account = Account(agent := make_agent(backend="auto"))
+    assert account.now()["autograd"] == account.now()["replayed"] == []
+    fill(agent, 20)
+    interact(agent, 8)
+    assert account.now()["replayed"]
+    torch.optim.lr_scheduler.StepLR(agent.actor_optimizer.engine, 10)
+    assert account.now()["autograd"] == ["actor_optimizer"]
 
 
 @pytest.mark.parametrize(("stop_after", "optim"), [(5, "adam"), (100, "adam"), (100, "rmsprop")])

@@ -1,5 +1,6 @@
 """What a user's class keeps in plain attributes is checkpointed, or named."""
 
+import abc
 import collections
 import copy  # noqa: F401
 import dataclasses
@@ -86,6 +87,16 @@ def test_a_restored_object_goes_on_as_one_that_never_stopped():
     for keeper in (straight, resumed) * 3:
         keeper.step()
     assert resumed.summary() == straight.summary()
+
+
+def test_a_class_that_a_factory_made_is_a_users_too():
+    base = abc.ABCMeta("Base", (nn.Module, abc.ABC), {"__module__": "ofenet_exp.interfaces"})
+    variant = type("Variant", (base,), {})  # Python says that its module is `abc`
+    straight, resumed = variant(), variant()
+    state = PlainState(straight)
+    straight.returns = [1.5]
+    PlainState(resumed).apply(state.changes(), torch.device("cpu"))
+    assert resumed.returns == [1.5]
 
 
 @pytest.mark.parametrize("unkeepable", [itertools.count(), (n for n in range(9)), lambda: 1, nn.ReLU()])

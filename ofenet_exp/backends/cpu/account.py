@@ -1,11 +1,13 @@
 """Which parts of a tuned agent are fast, for its status and for the launch."""
 
+import functools
+
 from torch import nn
 
 from ofenet_exp.backends.cpu.descent import KernelOptimizer
 from ofenet_exp.backends.cpu.forms import NoForm, layers_of
 from ofenet_exp.backends.cpu.replay.methods import Replayed
-from ofenet_exp.backends.cpu.replay.surroundings import is_users
+from ofenet_exp.basics.owners import is_users
 from ofenet_exp.nets.ensemble import Members
 
 
@@ -27,16 +29,20 @@ def _by_speed(module: nn.Module, name: str) -> tuple[list[str], list[str]]:
     return (fast, slow) if not name or (fast and slow) else ([name] * bool(fast), [name] * bool(slow))
 
 
-def account_of(agent: nn.Module) -> dict[str, list[str]]:
-    fast, slow = _by_speed(agent, "")
-    methods = {
-        f"{prefix}.{name}".lstrip("."): method
-        for prefix, module in agent.named_modules()
-        for name, method in vars(module).items()
-        if isinstance(method, Replayed)
-    }
-    return {
-        "fast": fast,
-        "autograd": slow,
-        "replayed": [name for name, method in methods.items() if method.is_taped],
-    }
+class Account:
+    """Asked once a second, so it walks the agent again only when an optimiser has left its kernel."""
+
+    def __init__(self, agent: nn.Module) -> None:
+        attributes = {
+            f"{prefix}.{name}".lstrip("."): value
+            for prefix, module in agent.named_modules()
+            for name, value in vars(module).items()
+        }
+        self._methods = {name: each for name, each in attributes.items() if isinstance(each, Replayed)}
+        self._optimizers = [each for each in attributes.values() if isinstance(each, KernelOptimizer)]
+        self._walk = functools.cache(lambda _on_kernels: _by_speed(agent, ""))
+
+    def now(self) -> dict[str, list[str]]:
+        fast, slow = self._walk(tuple(each.uses_kernel for each in self._optimizers))
+        replayed = [name for name, method in self._methods.items() if method.is_taped]
+        return {"fast": fast, "autograd": slow, "replayed": replayed}

@@ -14,7 +14,7 @@ from ofenet_exp.backends.cpu.forms import FastMethod, NoForm, has_form, layers_o
 from ofenet_exp.backends.cpu.layers import Layer
 from ofenet_exp.backends.cpu.native import kernels
 from ofenet_exp.backends.cpu.replay.methods import Replayed
-from ofenet_exp.backends.cpu.replay.surroundings import is_users
+from ofenet_exp.basics.owners import is_users
 from ofenet_exp.nets.ensemble import CriticEnsemble, Lesson
 from ofenet_exp.nets.gaussian import Squash
 from ofenet_exp.nets.heads import Scalar
@@ -86,9 +86,9 @@ class _Fit(FastMethod):
     def __call__(self, x: Tensor, target: Tensor, lesson: Lesson) -> Tensor:
         optimizer: Any = lesson.optimizer
         has_kernel = type(optimizer) is KernelOptimizer and optimizer.uses_kernel
-        is_built_in = has_kernel and type(lesson.head) is Scalar and lesson.projection == "none"
+        is_plain = has_kernel and type(lesson.head) is Scalar and lesson.projection == "none"
         is_data = target.shape == x.shape[:1] and not (x.requires_grad or target.requires_grad)
-        layers = _layers_for(self.module, [x]) if is_built_in and is_data and is_packed(target) else []
+        layers = _layers_for(self.module, [x]) if is_plain and is_data and is_packed(target) else []
         weights = passes.parameters_of(layers)
         following: list[Any] = [None] * len(weights)
         if lesson.followers is not None:

@@ -2,14 +2,16 @@
 
 import json
 import zlib
+from abc import ABC
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ofenet_exp.basics.errors import UsageError
+from ofenet_exp.basics.owners import is_users
 from ofenet_exp.training.attributes.kinds import Unkeepable, has_state_dict
 from ofenet_exp.training.attributes.reader import Reader
 from ofenet_exp.training.attributes.writer import Originals, Writer, is_left_out
@@ -17,13 +19,13 @@ from ofenet_exp.training.state import stateful_parts
 from ofenet_exp.training.stored_names import stored_key
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
-_NOT_USERS = ("ofenet_exp", "torch", "abc", "builtins", "typing")
+_PYTHONS_BASES = (object, ABC, Generic)
 _FROZEN = "(frozen)"  # stands among a module's attributes for its parameters that take no gradient
 _DELETED = {"deleted": True}
 
 
-def _is_users(module: nn.Module) -> bool:
-    return any(kind.__module__.partition(".")[0] not in _NOT_USERS for kind in type(module).__mro__)
+def _has_users_class(module: nn.Module) -> bool:
+    return any(is_users(kind) for kind in type(module).__mro__ if kind not in _PYTHONS_BASES)
 
 
 def _attributes(root: nn.Module, of_a_policy: bool) -> Iterator[tuple[str, Any]]:
@@ -32,7 +34,7 @@ def _attributes(root: nn.Module, of_a_policy: bool) -> Iterator[tuple[str, Any]]
         left_out = {*_OF_EVERY_MODULE, *getattr(module, "not_checkpointed", ())}
         left_out |= set(getattr(module, "replayed", ()))
         own = vars(module) | {name: module._buffers[name] for name in module._non_persistent_buffers_set}
-        if not _is_users(module):
+        if not _has_users_class(module):
             own = {name: value for name, value in own.items() if isinstance(value, int | float | str)}
         if not of_a_policy:
             own = {name: value for name, value in own.items() if not has_state_dict(value)}
@@ -58,7 +60,7 @@ class PlainState:
 
     def __init__(self, root: nn.Module, of_a_policy: bool = False) -> None:
         self._root, self._of_a_policy = root, of_a_policy
-        self._is_needed = any(map(_is_users, root.modules()))
+        self._is_needed = any(map(_has_users_class, root.modules()))
         self._stored = _stored_anyway(root, of_a_policy) if self._is_needed else {}
         self._originals, stored = Originals(dict(self._stored)), set(map(id, self._stored.values()))
         self._digests: dict[str, int | None] = {

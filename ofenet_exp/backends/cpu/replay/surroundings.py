@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ofenet_exp.basics.owners import is_built_in, is_users
 from ofenet_exp.nets.ensemble import Members
 from ofenet_exp.nets.optimizer import Optimizer
 
@@ -15,10 +16,6 @@ from ofenet_exp.nets.optimizer import Optimizer
 _OF_NETWORKS, _OF_AGENTS = ("forward", "value", "target", "loss"), ("next_value", "actor_loss")
 _HOOKS = (*_OF_NETWORKS, *_OF_AGENTS, "encode", "encode_action", "extra_loss")
 _TABLES = ("_parameters", "_buffers", "_modules", "_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
-
-
-def is_users(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] not in ("ofenet_exp", "torch")
 
 
 def hooks_in(root: nn.Module) -> list[tuple[nn.Module, str]]:
@@ -33,7 +30,7 @@ def hooks_in(root: nn.Module) -> list[tuple[nn.Module, str]]:
 
 @functools.cache
 def _names_in_built_in_code(kind: type) -> set[str]:
-    bases = [base for base in kind.__mro__ if base.__module__.startswith("ofenet_exp")]
+    bases = filter(is_built_in, kind.__mro__)
     functions = [inspect.unwrap(f) for base in bases for f in vars(base).values() if inspect.isfunction(f)]
     return {"training", *_HOOKS, *(name for function in functions for name in function.__code__.co_names)}
 
