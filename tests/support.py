@@ -48,7 +48,9 @@ _TINY_AGENTS = {
     **{agent: ["agent.batch_size=8"] for agent in ("td3", "ddpg")},
     "hiro": ["agent.batch_size=8", "agent.horizon=4", "agent.worker_every=1", "agent.subgoal=[0,1]"],
     "crossq": ["agent.batch_size=8", "agent.critic_hidden=[8]"],
-    **dict.fromkeys(("xqc", "simba_v2", "flashsac"), ("agent.batch_size=8", "agent.critic_hidden=[8]")),
+    **dict.fromkeys(
+        ("xqc", "simba_v2", "flashsac", "narrow_flashsac"), ("agent.batch_size=8", "agent.critic_hidden=[8]")
+    ),
     "td7": ["agent.batch_size=8", "agent.target_every=9"],
     "sql": ["agent.batch_size=8", "agent.target_every=9"],
     **{agent: [*_ON_POLICY, "agent.batch_size=8", "agent.epochs=2"] for agent in ("ppo", "trpo")},

@@ -16,11 +16,4 @@ study:
       overrides: [agent=sac, extractor=sale]
     narrow:
       name: Narrow FlashSAC
-      overrides:
-        - agent=flashsac
-        - extractor=dummy
-        - agent.critic_hidden=[128,128]
-        - agent.batch_size=256
-        - agent.normalize_rewards=bounded
-        - agent.head=scalar
-        - agent.utd=2
+      overrides: [agent=narrow_flashsac, extractor=dummy]

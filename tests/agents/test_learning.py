@@ -22,6 +22,7 @@ EVERY_TIME = [
 PAIRS = [
     *(("pendulum", agent, "dummy", -200) for agent in ("td3", "ddpg")),
     *(("pendulum", agent, "dummy", -300) for agent in ("ppo", "sac", "td7", "simba_v2", "flashsac")),
+    ("pendulum", "narrow_flashsac", "dummy", -300),
     *(("pendulum", agent, "ofenet", -300) for agent in ("ddpg", "trpo", "sql")),
     *(("cartpole", agent, "dummy", 450) for agent in (*DISCRETE, "a3c")),
     *(("cartpole", agent, "ofenet", 300) for agent in DISCRETE),

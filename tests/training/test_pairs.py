@@ -25,7 +25,7 @@ from ofenet_exp.runs.checkpoints import Checkpoints
 # Each agent is here once for each kind of action, and each family's code with every extractor.
 _CONTINUOUS = {
     "ofenet": ["redq", "td3", "sql", "hiro", "ppo", "imel", "xqc", "td7"],
-    "dummy": ["droq", "ddpg", "trpo", "rlpd", "crossq"],
+    "dummy": ["droq", "ddpg", "trpo", "rlpd", "crossq", "narrow_flashsac"],
     "sale": ["sac", "a2c", "td7", "simba_v2"],
     "cnn": ["flashsac", "td3", "sql", "ppo", "imel", "td7"],
 }

@@ -86,6 +86,7 @@ NONE = "none"
 _VALUES = {name.lower(): name for name in _NAMES.split()} | {
     "qrdqn": "QR-DQN",
     "simba_v2": "SimbaV2",
+    "narrow_flashsac": "Narrow FlashSAC",
     "dummy": NONE,
     "auto": "automatic",
 }
