@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from support import CHECKOUT, plan
 
+from ofenet_exp import write_report
 from ofenet_exp.runs.identity import arm_label
 
 PAGE = (CHECKOUT / "docs/results.md").read_text().replace("\N{MINUS SIGN}", "-")
@@ -64,3 +65,17 @@ def test_the_page_shows_the_means_on_the_small_tasks():
         cells = re.findall(rf"\| `{agent}` \| {step / 1000:g}k \|(.*)\|(.*)\|", PAGE)
         shown = {both[extractor == "ofenet"].strip() for both in cells}
         assert shown & {with_interval(returns), with_interval(returns, ".1f")}, pair
+
+
+def test_the_page_shows_every_seed_of_the_record_and_its_normalised_means(tmp_path):
+    found, arms = scores("record.csv"), ["Narrow FlashSAC", "SAC+SALE"]
+    tasks = {planned.config["env"]["id"] for planned in plan(tmp_path, "experiment=record").runs}
+    assert len(tasks) == 5
+    for task in tasks:
+        last = [found[arm, task, 100_000] for arm in arms]
+        assert f"| {task} | {' | '.join(f'{with_interval(own)} | {by_seed(own)}' for own in last)} |" in PAGE
+    write_report(CHECKOUT / "docs/results/record.csv", baseline=arms[1], out=tmp_path / "report")
+    normalised = pd.read_csv(tmp_path / "report/aggregate.csv", index_col="method").loc[arms]
+    means = [f"{row.mean:.2f} |" for row in normalised.itertuples()]
+    iqms = [f"{row.iqm:.2f} ({row.iqm_low:.2f} to {row.iqm_high:.2f}) |" for row in normalised.itertuples()]
+    assert f"| Normalised mean | {' | '.join(means)} |\n| Normalised IQM | {' | '.join(iqms)} |" in PAGE
