@@ -27,7 +27,9 @@ BAD = {
     "env=gym env.id=nowhere:A-v0": "No module named 'nowhere'",
     "env=gym env.id=CartPole-v1": "agent=redq: it needs continuous actions, and env.id=CartPole-v1 has",
     "env=cartpole agent=td3": "Choose one of a2c, a3c, c51, dqn, ppo, qrdqn, rainbow, trpo, or a continuous",
-    "agent=rainbow": "of a2c, a3c, crossq, ddpg, droq, flashsac, hiro, imel, narrow_flashsac, ppo, redq,",
+    "agent=rainbow": (
+        "of a2c, a3c, crossq, ddpg, droq, flashsac, hiro, imel, narrow_flashsac, ppo, redq, rlpd, sac,"
+    ),
     "env=cartpole agent=imel": "agent=imel: it needs continuous actions",
     "agent=imel agent.interpolator=gp": "'kernel', 'neural_process', 'attentive' or 'mlp'",
     "agent=imel agent.memory_size=200": "two trajectories, as target and as context. Use at least 256",
