@@ -226,7 +226,7 @@ def test_a_nested_key_is_named_by_its_path(imported):
     [
         ("a.jsonl", b'{"step": 1, "return": 2}\n{"step": 2, "ret', "line 2"),
         ("a.json", b'{"step": [1, 2], "return": [2]}', "step and return differ in length"),
-        ("a.json.gz", gzip.compress(b"[]" * 99)[:-9], "cut short"),
+        ("a.json.gz", gzip.compress(b"[]" * 99, mtime=0)[:-9], "cut short"),
         ("a.npy", b"\x93NUMPY", "damaged"),
         ("events.out.tfevents.1", b"no events, but text that is long enough", "no event file"),
     ],
