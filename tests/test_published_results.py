@@ -8,6 +8,7 @@ from scipy import stats
 from support import CHECKOUT, plan
 
 from ofenet_exp import write_report
+from ofenet_exp.report.inputs.benchmarks import _MUJOCO
 from ofenet_exp.runs.identity import arm_label
 
 PAGE = (CHECKOUT / "docs/results.md").read_text().replace("\N{MINUS SIGN}", "-")
@@ -34,6 +35,17 @@ def scores(name):
 def with_interval(returns, form=",.0f"):
     half = stats.t.ppf(0.975, len(returns) - 1) * stats.sem(returns)
     return f"{returns.mean():{form}} ± {half:{form}}"
+
+
+def normalised_mean(found, arm):
+    """The mean over the record's tasks, with Welch's interval."""
+    tasks = {task: _MUJOCO[task.removesuffix("-v4")] for _, task, _ in found}
+    runs = pd.DataFrame(
+        {task: (found[arm, task, 100_000] - low) / (high - low) for task, (low, high) in tasks.items()}
+    )
+    variances = (runs.sem() / len(tasks)) ** 2
+    freedom = variances.sum() ** 2 / (variances**2 / (runs.count() - 1)).sum()
+    return f"{runs.mean().mean():.2f} ± {stats.t.ppf(0.975, freedom) * variances.sum() ** 0.5:.2f}"
 
 
 def by_seed(returns):
@@ -69,13 +81,16 @@ def test_the_page_shows_the_means_on_the_small_tasks():
 
 def test_the_page_shows_every_seed_of_the_record_and_its_normalised_means(tmp_path):
     found, arms = scores("record.csv"), ["Narrow FlashSAC", "SAC+SALE"]
-    tasks = {planned.config["env"]["id"] for planned in plan(tmp_path, "experiment=record").runs}
-    assert len(tasks) == 5
-    for task in tasks:
+    configs = [planned.config for planned in plan(tmp_path, "experiment=record").runs]
+    assert len(configs) == 30
+    for config in configs:
+        task = config["env"]["id"]
+        assert config["seed"] in found[arm_label(config)["study.name"], task, 100_000]
         last = [found[arm, task, 100_000] for arm in arms]
         assert f"| {task} | {' | '.join(f'{with_interval(own)} | {by_seed(own)}' for own in last)} |" in PAGE
     write_report(CHECKOUT / "docs/results/record.csv", baseline=arms[1], out=tmp_path / "report")
     normalised = pd.read_csv(tmp_path / "report/aggregate.csv", index_col="method").loc[arms]
-    means = [f"{row.mean:.2f} |" for row in normalised.itertuples()]
+    means = [f"{normalised_mean(found, arm)} |" for arm in arms]
+    assert [mean.split()[0] for mean in means] == [f"{mean:.2f}" for mean in normalised["mean"]]
     iqms = [f"{row.iqm:.2f} ({row.iqm_low:.2f} to {row.iqm_high:.2f}) |" for row in normalised.itertuples()]
     assert f"| Normalised mean | {' | '.join(means)} |\n| Normalised IQM | {' | '.join(iqms)} |" in PAGE
